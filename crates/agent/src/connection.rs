@@ -134,7 +134,9 @@ impl<W: Worker> Agent<W> {
             Ok((socket, response)) => {
                 let header = |name: &str| response.headers().get(name).and_then(|value| value.to_str().ok());
                 let version = header(protocol::VERSION_HEADER);
-                version.and_then(protocol::agree).context("It names no protocol that this agent speaks")?;
+                version
+                    .and_then(protocol::agree)
+                    .context("The server offers no protocol version that this agent supports")?;
                 if let Some(seconds) = header(BACKUP_TIME_HEADER).and_then(|value| value.parse().ok()) {
                     self.worker.on_restored_server(Duration::from_secs(seconds));
                 }
@@ -166,7 +168,7 @@ impl<W: Worker> Agent<W> {
                 // The server sends the heartbeats, and the socket answers them by itself.
                 received = socket.next() => {
                     last_received_at = Instant::now();
-                    match received.context("The server hung up")?? {
+                    match received.context("The server closed the connection")?? {
                         Message::Text(json) => self.handle_text(&json, session)?,
                         Message::Close(Some(frame)) => bail!("{}", frame.reason),
                         _ => {}
@@ -175,16 +177,18 @@ impl<W: Worker> Agent<W> {
                 }
                 Some(message) = outgoing.recv() => message,
                 Some(ended) = session.tasks.join_next() => {
-                    ended?.context("Cannot keep the journal")?;
+                    ended?.context("Cannot write the job journal")?;
                     continue;
                 }
-                () = tokio::time::sleep_until(silence_deadline) => bail!("The server has gone quiet"),
+                () = tokio::time::sleep_until(silence_deadline) => bail!("The server has stopped responding"),
             };
             if let FromAgent::Finished { job, .. } = &message {
                 session.jobs.remove(job);
             }
             let sending = send_in_frames(&mut socket, serde_json::to_vec(&message)?);
-            timeout(protocol::SILENCE_TIMEOUT, sending).await.context("The server has stopped reading")??;
+            timeout(protocol::SILENCE_TIMEOUT, sending)
+                .await
+                .context("The server has stopped reading from the connection")??;
         }
     }
 
@@ -195,7 +199,9 @@ impl<W: Worker> Agent<W> {
                 let outbox = session.outbox.clone();
                 session.tasks.spawn(async move { Ok(outbox.send(*answer).await?) });
             }
-            Incoming::Unreadable => tracing::warn!("An order cannot be read, and is ignored: is the server newer?"),
+            Incoming::Unreadable => tracing::warn!(
+                "A message from the server cannot be read, and is ignored. The server may be newer than this agent"
+            ),
         }
         Ok(())
     }

@@ -147,7 +147,10 @@ impl Enrolment<'_> {
         let Some(pem) = self.request_certificate(server, &tls).await? else { return Ok(Attempt::Waiting) };
         if self.own.tls_with(&pem).is_err() {
             let name = &self.options.name;
-            bail!("The certificate of {name} is another machine's. A person must let this one replace it");
+            bail!(
+                "The certificate of {name} is for another machine's key. An operator must sign this machine's \
+                 request to replace it"
+            );
         }
         write_private(&self.own.certificate, pem)?;
         tracing::info!("The request was signed");

@@ -54,7 +54,7 @@ pub fn cut_to_fit(facts: &mut JsonObject, limit: usize) {
     while total > limit
         && let Some((size, value)) = sized.pop()
     {
-        *value = format!("(cut: this fact takes {size} bytes)").into();
+        *value = format!("(omitted: this fact is too large, at {size} bytes)").into();
         total -= size;
     }
 }
@@ -67,6 +67,9 @@ mod tests {
     fn only_the_largest_facts_are_cut() {
         let mut facts = json!({ "role": "web", "users": "x".repeat(98) }).as_object().cloned().unwrap();
         cut_to_fit(&mut facts, 50);
-        assert_eq!(Value::from(facts), json!({ "role": "web", "users": "(cut: this fact takes 100 bytes)" }));
+        assert_eq!(
+            Value::from(facts),
+            json!({ "role": "web", "users": "(omitted: this fact is too large, at 100 bytes)" })
+        );
     }
 }

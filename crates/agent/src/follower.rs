@@ -46,7 +46,7 @@ impl Follower {
 
     /// Follows a job that the server knows to have started.
     pub async fn follow(self, output_from: u64) -> anyhow::Result<()> {
-        let lost = Outcome::because(JobEnding::Unknown, "The job started, and the node's journal has lost it");
+        let lost = Outcome::because(JobEnding::Unknown, "The job started, but is no longer in the node's job journal");
         self.entry.decline(&lost)?;
         self.report_until_ended(output_from, None).await
     }

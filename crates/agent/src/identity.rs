@@ -41,7 +41,7 @@ impl Identity {
         let chain = parse_certificates(pem).with_context(|| format!("Cannot use {}", self.certificate.display()))?;
         let config = tls_config_builder(read_roots(&self.ca_file)?)
             .with_client_auth_cert(chain, key)
-            .with_context(|| format!("{} does not go with the node's certificate", self.key.display()))?;
+            .with_context(|| format!("{} does not match the node's certificate", self.key.display()))?;
         Ok(Arc::new(config))
     }
 
@@ -51,7 +51,7 @@ impl Identity {
         let verifier = WebPkiClientVerifier::builder_with_provider(read_roots(&self.ca_file)?, provider()).build()?;
         verifier
             .verify_client_cert(&chain[0], &chain[1..], UnixTime::now())
-            .context("It is not valid under --ca-file")?;
+            .context("The certificate is not valid for the CA in --ca-file")?;
         self.tls()?;
         Ok(())
     }
@@ -111,7 +111,7 @@ fn read_roots(path: &Path) -> anyhow::Result<Arc<RootCertStore>> {
     let mut roots = RootCertStore::empty();
     let pem = read_text(path)?;
     for certificate in parse_certificates(&pem).with_context(|| format!("Cannot use {}", path.display()))? {
-        roots.add(certificate).with_context(|| format!("{} holds a broken certificate", path.display()))?;
+        roots.add(certificate).with_context(|| format!("{} holds an invalid certificate", path.display()))?;
     }
     Ok(Arc::new(roots))
 }

@@ -239,7 +239,7 @@ impl Reboot {
         } else if is_cancelled {
             Some(Outcome::because(JobEnding::Cancelled, "Cancelled, though the node has been told to reboot"))
         } else if Utc::now() >= self.give_up_at {
-            Some(Outcome::failed("The node was told to reboot, and has not"))
+            Some(Outcome::failed("The node was told to reboot, but has not rebooted"))
         } else {
             None
         }

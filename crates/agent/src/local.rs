@@ -134,16 +134,16 @@ impl Host for Local {
     }
 
     async fn renew(&self) -> anyhow::Result<String> {
-        let job = self.job.as_ref().context("Only a job renews")?;
+        let job = self.job.as_ref().context("The certificate can be renewed only from a job")?;
         job.credentials.renew().await?;
         let expires_at = DateTime::<Utc>::from(job.credentials.identity.expires_at()?);
         Ok(format!("Renewed until {expires_at}"))
     }
 
     async fn refresh_crl(&self) -> anyhow::Result<String> {
-        let job = self.job.as_ref().context("Only a job refreshes")?;
+        let job = self.job.as_ref().context("The CRL can be refreshed only from a job")?;
         let origin = job.credentials.refresh_crl().await?;
-        Ok(format!("Puppet has the chain and the CRL of {origin}"))
+        Ok(format!("Puppet now has the CA chain and the CRL of {origin}"))
     }
 }
 

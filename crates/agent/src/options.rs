@@ -10,11 +10,11 @@ use crate::servers::Lead;
 #[derive(Clone, clap::Parser)]
 #[command(name = crate::PROGRAM, version)]
 pub struct Options {
-    /// A server's fleet listener as https://HOST:PORT, or srv:DOMAIN for those that DNS names.
-    /// Repeat it, or use commas
+    /// The server's fleet listener as https://HOST:PORT, or srv:DOMAIN to find servers by SRV records. For several,
+    /// repeat the flag or use commas
     #[arg(long = "server", value_name = "URL", required = true, value_delimiter = ',', value_parser = Lead::parse)]
     pub servers: Vec<Lead>,
-    /// Who is asked for SRV records [default: those of /etc/resolv.conf]
+    /// The DNS server to ask for SRV records [default: those in /etc/resolv.conf]
     #[arg(long, value_name = "ADDR", value_parser = crate::dns::read_server)]
     pub dns_server: Option<std::net::SocketAddr>,
     /// A folder for the agent's key, certificate and journal
@@ -26,35 +26,36 @@ pub struct Options {
     /// The CA's certificate: ca.pem in the server's data folder
     #[arg(long, value_name = "FILE", value_parser = parse_path)]
     pub ca_file: PathBuf,
-    /// A certificate that is baked into this machine's image, to enrol with or to share
+    /// A certificate that is baked into this machine's image. The node enrols with it, or shares it with other nodes
     #[arg(long, value_name = "FILE", value_parser = parse_path, requires = "image_key")]
     pub image_cert: Option<PathBuf>,
-    /// The key of --image-cert
+    /// The private key of --image-cert
     #[arg(long, value_name = "FILE", value_parser = parse_path, requires = "image_cert")]
     pub image_key: Option<PathBuf>,
     /// An enrolment token [default: thenward_token in the user-data]
     #[arg(long, env = "THENWARD_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
-    /// Adds or replaces a fact, such as role=web
+    /// Add or replace a fact, such as role=web
     #[arg(long = "fact", value_name = "KEY=VALUE", value_parser = parse_fact)]
     pub facts: Vec<(String, String)>,
     /// The folder of tasks that this node may run [default: DIR/tasks]
     #[arg(long, value_name = "DIR", value_parser = parse_path)]
     pub tasks: Option<PathBuf>,
-    /// A folder of Puppet modules, all of whose tasks this node may run. Repeat it, or use colons
+    /// A folder of Puppet modules, all of whose tasks this node may run. For several, repeat the flag or use colons
     #[arg(long, value_name = "DIR", value_delimiter = ':', value_parser = parse_path)]
     pub modulepath: Vec<PathBuf>,
-    /// Fetch these tasks from the node's Puppet Server, such as package or postgresql::*. Repeat it, or use commas
+    /// Allow these tasks, and fetch them from the node's Puppet Server, such as package or postgresql::*. For several,
+    /// repeat the flag or use commas
     #[arg(long = "allow-task", value_name = "PATTERN", value_delimiter = ',', value_parser = parse_task_pattern)]
     #[arg(conflicts_with_all = ["no_puppet", "chef"])]
     pub allowed_tasks: Vec<String>,
     /// Run any command or script that the server sends, as the agent's user
     #[arg(long)]
     pub allow_commands: bool,
-    /// Neither list nor install updates
+    /// Do not list or install package updates
     #[arg(long)]
     pub no_patching: bool,
-    /// Converge with this program, whose exit code is read as Puppet's detailed exit codes are
+    /// Run this program in place of Puppet or Chef. Its exit code is read like Puppet's --detailed-exitcodes
     #[arg(long, value_name = "EXECUTABLE", value_parser = parse_program)]
     pub converge_command: Option<PathBuf>,
     /// Converge with `puppet apply` of this file or folder, instead of `puppet agent`
@@ -66,14 +67,14 @@ pub struct Options {
     /// Use neither Puppet nor Facter, even if they are installed
     #[arg(long)]
     pub no_puppet: bool,
-    /// Converge with this chef-client or cinc-client [default: one that is found, if Puppet is not]
+    /// Converge with this chef-client or cinc-client [default: the installed client, if Puppet is not installed]
     #[arg(long, value_name = "EXECUTABLE", value_parser = parse_program)]
     #[arg(conflicts_with_all = ["converge_command", "puppet", "puppet_manifest"])]
     pub chef: Option<PathBuf>,
     /// cloud-init's copy of the user-data, whose key=value lines become facts
     #[arg(long, value_name = "FILE", default_value = "/var/lib/cloud/instance/user-data.txt")]
     pub user_data: PathBuf,
-    /// Facter's folder of external facts, where those are written for Puppet
+    /// Facter's external facts folder, where the facts from the user-data are written for Puppet
     #[arg(long, value_name = "DIR", default_value = "/etc/facter/facts.d")]
     pub facts_dir: PathBuf,
     /// Let Facter contact the cloud's metadata address

@@ -36,7 +36,8 @@ pub fn from_output(ended: anyhow::Result<(ExitStatus, [String; 2])>) -> Option<P
     }
     let json = serde_json::to_vec(&packages).expect("a list of texts is JSON");
     if json.len() > MAX_MESSAGE_BYTES / 2 {
-        packages = Err(format!("The list has {} bytes, and the limit is {}", json.len(), MAX_MESSAGE_BYTES / 2));
+        packages =
+            Err(format!("The package list has {} bytes, and the limit is {}", json.len(), MAX_MESSAGE_BYTES / 2));
     }
     let hash = digest(&SHA256, &json);
     let digest = uuid::Uuid::from_slice(&hash.as_ref()[..16]).expect("a UUID has 16 bytes").simple().to_string();

@@ -204,9 +204,10 @@ impl Puppet {
 /// Runs Puppet or Facter, and parses the JSON that it prints.
 pub(crate) async fn run_for_json<T: serde::de::DeserializeOwned>(mut command: Command) -> anyhow::Result<T> {
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(COMMAND_TIMEOUT, running).await.context("It took over two minutes")??;
+    let output =
+        tokio::time::timeout(COMMAND_TIMEOUT, running).await.context("The command took over two minutes")??;
     // The exit status is ignored, because Facter exits with 1 when any one fact fails, and still prints the others.
     let stderr = String::from_utf8_lossy(&output.stderr);
-    ensure!(!output.stdout.is_empty(), "{}", stderr.lines().last().unwrap_or("It printed nothing"));
+    ensure!(!output.stdout.is_empty(), "{}", stderr.lines().last().unwrap_or("The command printed nothing"));
     Ok(serde_json::from_str(&thenward_files::decode_lossy(&output.stdout))?)
 }

@@ -62,7 +62,7 @@ impl Credentials {
             Renewal::Granted(pem) => pem,
             Renewal::NotOffered(error) => return Err(error),
         };
-        identity.tls_with(&pem).context("The CA gave a certificate for another key")?;
+        identity.tls_with(&pem).context("The CA returned a certificate for a different key")?;
 
         let puppet_copy = self.puppet.as_ref().map(|puppet| &puppet.certificate).filter(|path| is_same_key(&pem, path));
         if let Some(path) = puppet_copy {
@@ -76,14 +76,14 @@ impl Credentials {
 
     /// Gives Puppet its CA's present chain and CRLs, from a Thenward server if that is its CA. Returns the URL used.
     pub async fn refresh_crl(&self) -> anyhow::Result<String> {
-        let puppet = self.puppet.as_ref().context("This node has no Puppet, and nothing else on it keeps a CRL")?;
+        let puppet = self.puppet.as_ref().context("This node has no Puppet, so it has no CRL to refresh")?;
         ensure!(puppet.chain.exists(), "Puppet has no CA yet: there is no {}", puppet.chain.display());
         let refresh = |server| refresh_from(server, &self.identity.ca_file, puppet, Some(&self.identity));
         if let Some(url) = self.directory.try_each(refresh).await? {
             return Ok(url);
         }
         let url = refresh_from(puppet.ca(), &puppet.chain, puppet, None).await?;
-        url.with_context(|| format!("Puppet trusts another CA than this server and {}", puppet.ca()))
+        url.with_context(|| format!("Puppet trusts a CA that is neither this server's nor that of {}", puppet.ca()))
     }
 
     /// Offers Puppet's CRL to a restored server, if it has a revocation since `backup_time`, counted from 1970.
@@ -158,12 +158,14 @@ async fn refresh_from(
     if let Some(identity) = offerer
         && (held.is_newer_than(&served) || held.lists_more_than(&served))
     {
-        offer(server.clone(), identity, &held_pem).await.context("Puppet keeps its CRL, which the server lacks")?;
+        offer(server.clone(), identity, &held_pem)
+            .await
+            .context("Puppet's CRL is kept, because it has changes that the server's CRL lacks")?;
         crls = download_crls(&server, &tls).await?;
     }
     ensure!(
         !held.is_newer_than(&Crls::read(&crls)),
-        "{server} has an older CRL than Puppet, which keeps its own. If the older one is right, delete {}",
+        "{server} has an older CRL than Puppet, so Puppet's is kept. To use the older CRL, delete {}",
         puppet.crl.display()
     );
     replace_for_puppet(&puppet.chain, &chain, 0o644)?;

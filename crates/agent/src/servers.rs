@@ -104,7 +104,7 @@ impl Directory {
         &self,
         attempt: impl Fn(Server) -> F,
     ) -> anyhow::Result<T> {
-        let mut result = Err(anyhow!("DNS names no server"));
+        let mut result = Err(anyhow!("DNS has no SRV record for a server"));
         for server in self.servers().await {
             result = attempt(server).await;
             if result.is_ok() {

@@ -128,7 +128,8 @@ impl Provider for CloudStack {
         ];
         fields.retain(|(_, value)| !value.is_empty());
         let result = self.run_job("deployVirtualMachine", &fields).await?;
-        read_instance(&result["virtualmachine"]).ok_or(Failure::Unknown("CloudStack named no machine".into()))
+        read_instance(&result["virtualmachine"])
+            .ok_or(Failure::Unknown("CloudStack's response has no machine id".into()))
     }
 
     async fn list(&self) -> Result<Vec<Instance>, Failure> {
@@ -142,7 +143,7 @@ impl Provider for CloudStack {
                 return Ok(all);
             }
         }
-        Err(Failure::Unknown("CloudStack's list has no end".into()))
+        Err(Failure::Unknown("CloudStack's list of machines has too many pages".into()))
     }
 
     async fn destroy(&self, instance: &Instance) -> Result<(), Failure> {
@@ -173,7 +174,7 @@ fn read_instance(machine: &Value) -> Option<Instance> {
         id: as_text(&machine["id"]),
         mark: mark.to_owned(),
         address: machine["nic"][0]["ipaddress"].as_str().map(str::to_owned),
-        fault: (state == "Error").then(|| "CloudStack could not start it".into()),
+        fault: (state == "Error").then(|| "CloudStack could not start the machine".into()),
     })
 }
 

@@ -103,7 +103,7 @@ impl Provider for Ec2 {
             fields.push((format!("TagSpecification.1.Tag.{number}.Value"), value));
         }
         let mut page = read_page(&self.call("RunInstances", fields).await?)?;
-        let created = page.instances.pop().ok_or(Failure::Unknown("EC2 named no instance".into()))?;
+        let created = page.instances.pop().ok_or(Failure::Unknown("EC2's response has no instance id".into()))?;
         Ok(Instance { mark: order.mark.clone(), ..created })
     }
 
@@ -122,7 +122,7 @@ impl Provider for Ec2 {
                 return Ok(all);
             }
         }
-        Err(Failure::Unknown("EC2's list has no end".into()))
+        Err(Failure::Unknown("EC2's list of instances has too many pages".into()))
     }
 
     async fn destroy(&self, instance: &Instance) -> Result<(), Failure> {
@@ -159,7 +159,7 @@ fn read_page(xml: &str) -> Result<Page, Failure> {
     let is_expected =
         |document: &Document<'_>| document.root_element().tag_name().name().ends_with("InstancesResponse");
     let document = Document::parse(xml).ok().filter(is_expected);
-    let document = document.ok_or(Failure::Unknown("That is not how EC2 answers".into()))?;
+    let document = document.ok_or(Failure::Unknown("The response is not a valid EC2 response".into()))?;
     let sets = document.descendants().filter(|node| node.tag_name().name() == "instancesSet");
     let instances = sets.flat_map(|set| set.children()).filter_map(read_instance).collect();
     Ok(Page { instances, next_token: child_text(document.root_element(), "nextToken") })

@@ -26,7 +26,7 @@ pub fn client() -> Result<reqwest::Client> {
 /// Parses an endpoint from the config file.
 pub fn url(text: &str) -> Result<Url> {
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| Error("Write its endpoint as https://HOST/PATH".into()))
+    url.ok_or_else(|| Error("Write the endpoint as https://HOST/PATH".into()))
 }
 
 /// Reads an answer's body, and fails if it is larger than [`MAX_ANSWER_BYTES`].

@@ -93,7 +93,7 @@ impl OpenStack {
         let request = http.post(format!("{}/v3/auth/tokens", self.keystone)).json(&login_body(&self.secrets)?);
         let Answer { token, body, .. } = send("Keystone", request, &[]).await?;
         let nova = nova_url(&body["token"]["catalog"], interface, region.as_deref()).ok_or_else(|| {
-            Failure::Refused(format!("Keystone's catalog has no {interface} compute endpoint in that region"))
+            Failure::Refused(format!("Keystone's catalog has no {interface} compute endpoint in the configured region"))
         })?;
         let expires_at = body["token"]["expires_at"].as_str().and_then(|at| at.parse().ok()).unwrap_or_default();
         let session = Session { http, token, expires_at, nova: nova.trim_end_matches('/').to_owned() };
@@ -163,7 +163,7 @@ impl Provider for OpenStack {
             server["key_name"] = key_name.as_str().into();
         }
         let answer = self.call(Method::POST, "/servers", Some(&json!({ "server": server }))).await?;
-        let id = answer["server"]["id"].as_str().ok_or(Failure::Unknown("Nova named no server".into()))?;
+        let id = answer["server"]["id"].as_str().ok_or(Failure::Unknown("Nova's response has no server id".into()))?;
         Ok(Instance { id: id.to_owned(), mark: order.mark.clone(), ..Instance::default() })
     }
 
@@ -172,8 +172,9 @@ impl Provider for OpenStack {
         let mut marker = String::new();
         for _ in 0..http::MAX_PAGES {
             let answer = self.call(Method::GET, &format!("/servers/detail?tags={COMMON_TAG}{marker}"), None).await?;
-            let servers =
-                answer["servers"].as_array().ok_or(Failure::Unknown("That is not how Nova answers".into()))?;
+            let servers = answer["servers"]
+                .as_array()
+                .ok_or(Failure::Unknown("The response is not a valid Nova response".into()))?;
             all.extend(servers.iter().filter_map(read_instance));
             // The next page is requested by a marker, because Nova's own link may name a host that only Nova can reach.
             let has_more = items(&answer["servers_links"]).any(|link| link["rel"] == "next");
@@ -182,7 +183,7 @@ impl Provider for OpenStack {
             };
             marker = format!("&marker={}", url_encode(last));
         }
-        Err(Failure::Unknown("Nova's list has no end".into()))
+        Err(Failure::Unknown("Nova's list of servers has too many pages".into()))
     }
 
     async fn destroy(&self, instance: &Instance) -> Result<(), Failure> {
@@ -279,7 +280,7 @@ async fn send(service: &str, request: RequestBuilder, tolerated: &[StatusCode]) 
 fn read_instance(server: &Value) -> Option<Instance> {
     let mark = items(&server["tags"]).filter_map(Value::as_str).find(|tag| tag.starts_with(MARK_PREFIX))?;
     let first_address = || server["addresses"].as_object()?.values().next()?[0]["addr"].as_str().map(str::to_owned);
-    let fault = || shorten(server["fault"]["message"].as_str().unwrap_or("Nova could not start it"), 500);
+    let fault = || shorten(server["fault"]["message"].as_str().unwrap_or("Nova could not start the machine"), 500);
     let id = server["id"].as_str()?.to_owned();
     let status = server["status"].as_str()?;
     (!is_deleted(status)).then(|| Instance {

@@ -48,7 +48,7 @@ impl Program {
         let stderr = String::from_utf8_lossy(&ended.stderr);
         let message = match stderr.trim().lines().last() {
             Some(line) => shorten(line, 500),
-            None => format!("{name} failed, and said nothing"),
+            None => format!("{name} failed, and printed no error"),
         };
         match ended.status.code() {
             Some(0) => Ok(output),

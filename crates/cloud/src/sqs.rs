@@ -35,8 +35,9 @@ impl Queue {
             let (region, _) = endpoint.host_str()?.strip_prefix("sqs.")?.split_once('.')?;
             Some(region.to_owned())
         };
-        let region =
-            region.or_else(region_in_host).ok_or_else(|| Error("Its url names no region, so give one".into()))?;
+        let region = region
+            .or_else(region_in_host)
+            .ok_or_else(|| Error("The queue's url has no region, so set “region”".into()))?;
         Ok(Self { aws: Client::new(keys, "sqs", region, endpoint)?, url: url.to_owned() })
     }
 
@@ -46,7 +47,7 @@ impl Queue {
             self.call("ReceiveMessage", json!({ "MaxNumberOfMessages": 10, "WaitTimeSeconds": 20 })).await?;
         let messages = answer.get_mut("Messages").map(Value::take).unwrap_or_default();
         let messages: Option<_> =
-            serde_json::from_value(messages).map_err(|_| Error("That is not how SQS answers".into()))?;
+            serde_json::from_value(messages).map_err(|_| Error("The response is not a valid SQS response".into()))?;
         Ok(messages.unwrap_or_default())
     }
 

@@ -45,18 +45,22 @@ pub fn claims(name: &str, extensions: &[Extension]) -> der::Result<Claims> {
                 match alt_name {
                     Some(alt_name) if alt_name == name || claims.alt_names.contains(&alt_name) => {}
                     Some(alt_name) => claims.alt_names.push(alt_name),
-                    None => objection = Some("It asks for an alternative name that is neither a host nor an address"),
+                    None => {
+                        objection = Some(
+                            "The request asks for an alternative name that is neither a host name nor an IP address",
+                        )
+                    }
                 }
             }
         } else if extension.extn_id == BasicConstraints::OID && BasicConstraints::from_der(content)?.ca {
-            objection = Some("It asks to be a certificate authority");
+            objection = Some("The request asks to be a certificate authority");
         } else if is_puppet_extension(extension) {
             let is_authorization = extension.extn_id.to_string().starts_with(AUTHORIZATION_PREFIX);
             let values = if is_authorization { &mut claims.authorization } else { &mut claims.extensions };
             let (key, value) = name_and_value(extension);
             if values.insert(key, value).is_some() {
                 // The operator would see one of the two values, and Puppet might read the other.
-                objection = Some("It gives one extension twice");
+                objection = Some("The request has the same extension twice");
             }
         }
         claims.objection = claims.objection.or(objection.map(str::to_owned));

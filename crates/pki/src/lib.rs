@@ -52,7 +52,7 @@ pub enum Error {
     UnsupportedKey,
     #[error("the key is encrypted, and needs its passphrase")]
     NeedsPassphrase,
-    #[error("the passphrase does not open the key")]
+    #[error("the passphrase does not decrypt the key")]
     WrongPassphrase,
     #[error("the key is encrypted in OpenSSL's old form: convert it with `openssl pkcs8 -topk8`")]
     OldEncryption,
@@ -70,7 +70,7 @@ pub enum Error {
     UnusableCrl { issuer: String, fault: &'static str },
     #[error("it is malformed: {0}")]
     Malformed(#[from] x509_cert::der::Error),
-    #[error("the key could not sign")]
+    #[error("signing with the key failed")]
     Signing,
 }
 

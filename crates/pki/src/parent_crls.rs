@@ -64,7 +64,7 @@ fn find_fault(issuer: &TbsCertificate, der: &[u8], crl: &CertificateList, now: D
             Some("must be signed with RSA (PKCS #1), P-256 or P-384, and with SHA-256 or stronger")
         }
         Err(_) => Some("is not signed by that CA's key, or has been altered"),
-        Ok(()) if find_extension(crl, BaseCrlNumber::OID).is_some() => Some("is a delta CRL, and not a whole one"),
+        Ok(()) if find_extension(crl, BaseCrlNumber::OID).is_some() => Some("is a delta CRL, and a full CRL is needed"),
         Ok(()) if to_utc(content.this_update) > now => Some("is not valid yet"),
         Ok(()) if content.next_update.is_some_and(|at| to_utc(at) <= now) => Some("has expired"),
         Ok(()) => None,

@@ -41,16 +41,20 @@ pub fn judge<'a>(policy: &'a Policy, request: &Certificate) -> Result<Verdict, A
                 None => return Ok(rule_verdict(Ruling::Hold, format!("The program “{program}” gave no answer"))),
             }
         }
-        let verdict = rule_verdict(rule.action, format!("It matches the rule “{}”", rule.name));
+        let verdict = rule_verdict(rule.action, format!("The request matches the rule “{}”", rule.name));
         if rule.action == Ruling::Sign {
             return Ok(sign_or_hold(verdict, Some(rule), request));
         }
         return Ok(verdict);
     }
     let Some(voucher) = voucher else {
-        return Ok(new_verdict(Ruling::Hold, "It has no enrolment token, and no rule matches it".into(), request));
+        return Ok(new_verdict(
+            Ruling::Hold,
+            "The request has no enrolment token, and no rule matches it".into(),
+            request,
+        ));
     };
-    let verdict = new_verdict(Ruling::Sign, format!("It has the {voucher}"), request);
+    let verdict = new_verdict(Ruling::Sign, format!("The request has the {voucher}"), request);
     Ok(sign_or_hold(verdict, None, request))
 }
 
@@ -68,7 +72,7 @@ pub fn check(policy: &Policy, programs: &[String]) -> Result<(), String> {
     for rule in &policy.rules {
         let in_rule = |why: &str| format!("In the rule “{}”: {why}", shorten(&rule.name, 80));
         if !names.insert(&rule.name) {
-            return Err(in_rule("Another has that name"));
+            return Err(in_rule("Another rule has the same name"));
         }
         check_rule(rule, programs).map_err(|why| in_rule(&why))?;
     }
@@ -90,7 +94,7 @@ pub fn check_pattern(pattern: &str) -> Result<(), String> {
 /// Checks that a role and an environment can be given to a node.
 pub fn check_grant(Choice { role, environment }: &Choice) -> Result<(), String> {
     if role.as_deref() == Some(BASE) {
-        return Err(format!("“{BASE}” applies to every node, and is no node's own role"));
+        return Err(format!("“{BASE}” applies to every node, so it cannot be given as a node's role"));
     }
     if let Some(role) = role {
         NameKind::Role.check(role).map_err(|error| error.to_string())?;
@@ -129,7 +133,9 @@ fn check_rule(rule: &Rule, programs: &[String]) -> Result<(), String> {
     let has_proof = rule.token == Some(true) || !rule.networks.is_empty() || rule.program.is_some();
     let is_narrow = !rule.names.is_empty() && rule.names.iter().all(|pattern| pattern.contains(char::is_alphanumeric));
     if rule.action == Ruling::Sign && !has_proof && !is_narrow && rule.extensions.is_empty() {
-        return Err("It would sign everything. Give it a token, names, networks, extensions or a program".into());
+        return Err(
+            "The rule would sign every request. Give it a token, names, networks, extensions or a program".into()
+        );
     }
     Ok(())
 }
@@ -182,17 +188,21 @@ fn reason_to_hold(grant: &Choice, rule: Option<&Rule>, request: &Certificate) ->
         if granted.as_ref() == Some(asked) || is_tested {
             return None;
         }
-        Some(format!("It asks for the {what} “{}”, which it was not granted", shorten(asked, 80)))
+        Some(format!("The request asks for the {what} “{}”, which it was not granted", shorten(asked, 80)))
     };
     let is_allowed = |name: &&String| {
         !name.contains('*') && rule.is_some_and(|rule| rule.alt_names.iter().any(|pattern| name_matches(pattern, name)))
     };
     let reasons = [
         claims.objection.clone(),
-        voucher.and_then(|voucher| Some(format!("Its {voucher} {}", voucher.fault.as_ref()?))),
+        voucher.and_then(|voucher| Some(format!("The request's {voucher} {}", voucher.fault.as_ref()?))),
         request.circumstances.warnings.first().cloned(),
-        (!claims.authorization.is_empty()).then(|| "It asks for an authorization extension".to_owned()),
-        claims.alt_names.iter().find(|name| !is_allowed(name)).map(|name| format!("It also asks for the name {name}")),
+        (!claims.authorization.is_empty()).then(|| "The request asks for an authorization extension".to_owned()),
+        claims
+            .alt_names
+            .iter()
+            .find(|name| !is_allowed(name))
+            .map(|name| format!("The request also asks for the name {name}")),
         ungranted("pp_role", "role", &grant.role),
         ungranted("pp_environment", "environment", &grant.environment),
     ];

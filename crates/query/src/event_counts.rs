@@ -30,10 +30,10 @@ impl EventCounts {
             "certname" => &["certname"],
             "containing_class" => &["containing_class"],
             "resource" => &["resource_type", "resource_title"],
-            _ => return refuse("“summarize_by” is certname, containing_class or resource"),
+            _ => return refuse("“summarize_by” must be certname, containing_class or resource"),
         };
         if !matches!(count_by, None | Some("resource" | "certname")) {
-            return refuse("“count_by” is resource or certname");
+            return refuse("“count_by” must be resource or certname");
         }
         let counts_nodes = count_by == Some("certname");
         let counts = Self { summarize_by: summarize_by.to_owned(), fields, counts_nodes, filter };

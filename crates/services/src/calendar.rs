@@ -73,7 +73,7 @@ impl Calendar {
 fn checked_span(now: DateTime<Utc>, from: Option<DateTime<Utc>>, to: Option<DateTime<Utc>>) -> Result<Span> {
     let from = from.unwrap_or(now);
     if (from - now).abs() > MAX_DISTANCE {
-        return Err(Error::Invalid("A calendar begins within ten years of now".into()));
+        return Err(Error::Invalid("“from” must be within ten years of now".into()));
     }
     let to = to.unwrap_or(from + DEFAULT_LENGTH);
     if to <= from || to - from > MAX_LENGTH {

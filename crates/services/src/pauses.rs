@@ -105,7 +105,7 @@ impl Pauses {
             return Err(Error::Outdated("Automation is no longer paused".into()));
         };
         let version = self.read_held(db, departures).await?.version(&pause);
-        let changed = "What the pause holds back has changed, so nothing was resumed. Read it again";
+        let changed = "The actions held back by the pause have changed, so nothing was resumed. Review them again";
         expected.check("pause", "automation", Some(&version)).map_err(|_| Error::Outdated(changed.into()))
     }
 
@@ -121,7 +121,7 @@ impl Pauses {
         for (cause, names) in departures {
             if !names.is_empty() {
                 held.sentences
-                    .push(format!("Each of these will be decommissioned, because {cause}: {}", some_of(names)));
+                    .push(format!("Each of these nodes will be decommissioned, because {cause}: {}", some_of(names)));
                 held.subjects.extend(names.iter().cloned());
             }
         }

@@ -73,11 +73,11 @@ impl SelectorReview {
             texts.push((format!("The role {name}"), role.rule));
         }
         for user in db.users().await? {
-            texts.push((format!("The limit of the user {}", user.name), user.rights.nodes));
+            texts.push((format!("The node limit of the user {}", user.name), user.rights.nodes));
         }
         for token in db.tokens((None, u32::MAX - 1)).await?.items {
             let limit = token.rights.nodes.filter(|_| token.state == ApiTokenState::Active);
-            texts.push((format!("The limit of the token {}", token.name), limit));
+            texts.push((format!("The node limit of the token {}", token.name), limit));
         }
         for check in db.checks().await? {
             texts.push((format!("The check {}", check.name), Some(check.definition.nodes)));

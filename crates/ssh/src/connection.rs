@@ -37,7 +37,8 @@ impl Connection {
             let client = handshake.run(stream, Some(lost.clone().drop_guard())).await?;
             anyhow::Ok((client, jump_client))
         };
-        let timed_out = |_| anyhow!("{address} did not let us in within {} s", CONNECT_TIMEOUT.as_secs());
+        let timed_out =
+            |_| anyhow!("The SSH sign-in to {address} did not finish within {} s", CONNECT_TIMEOUT.as_secs());
         let (client, _jump_client) = tokio::time::timeout(CONNECT_TIMEOUT, opening).await.map_err(timed_out)??;
         Ok(Arc::new(Self { login, client, lost, loss_reason: OnceLock::new(), _jump_client }))
     }
@@ -66,9 +67,11 @@ impl Connection {
         match forward(&self.client, host, port).await {
             Ok(channel) => Ok(Box::new(channel.into_stream())),
             Err(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) => {
-                Err(io::Error::new(io::ErrorKind::ConnectionRefused, "It takes no connection"))
+                Err(io::Error::new(io::ErrorKind::ConnectionRefused, "The port does not accept connections"))
             }
-            Err(russh::Error::ChannelOpenFailure(_)) => Err(io::Error::other("Its sshd does not allow TCP forwarding")),
+            Err(russh::Error::ChannelOpenFailure(_)) => {
+                Err(io::Error::other("The host's sshd does not allow TCP forwarding"))
+            }
             Err(error) => self.abort(error).await,
         }
     }

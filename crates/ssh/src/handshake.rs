@@ -64,8 +64,8 @@ impl Handshake<'_> {
         let recorder = KeyRecorder { key: host_key.clone(), _on_disconnect: on_disconnect };
         let mut client = russh::client::connect_stream(config.into(), stream, recorder)
             .await
-            .with_context(|| format!("{address} does not speak SSH with us"))?;
-        self.check_host_key(host_key.get().context("The host showed no key")?, listed_keys.as_deref()).await?;
+            .with_context(|| format!("The SSH handshake with {address} failed"))?;
+        self.check_host_key(host_key.get().context("The host presented no host key")?, listed_keys.as_deref()).await?;
         self.sign_in(&mut client).await.with_context(|| format!("Cannot sign in to {address} as {user}"))?;
         Ok(client)
     }
@@ -77,7 +77,7 @@ impl Handshake<'_> {
         match listed_keys {
             Some(listed_keys) => {
                 let is_listed = listed_keys.iter().any(|listed| fingerprint_of(listed) == fingerprint);
-                ensure!(is_listed, refusal(format!("known_hosts does not list {fingerprint} for it")));
+                ensure!(is_listed, refusal(format!("known_hosts does not list {fingerprint} for this host")));
             }
             None => {
                 let pinned = self.keys.pin(self.address, &fingerprint).await?;
@@ -93,7 +93,7 @@ impl Handshake<'_> {
         if let Some(path) = &self.login.key_file {
             let key = PrivateKeyWithHashAlg::new(read_private_key(path)?.into(), rsa_hash);
             let answer = client.authenticate_publickey(self.user, key).await?;
-            ensure!(answer.success(), "it does not take the key {}", path.display());
+            ensure!(answer.success(), "the host does not accept the key {}", path.display());
             return Ok(());
         }
         let socket = self.login.agent_socket.clone().or_else(|| std::env::var_os("SSH_AUTH_SOCK").map(Into::into));
@@ -106,7 +106,7 @@ impl Handshake<'_> {
                 return Ok(());
             }
         }
-        bail!("it takes none of the SSH agent's keys")
+        bail!("the host accepts none of the SSH agent's keys")
     }
 }
 
@@ -130,6 +130,6 @@ pub(crate) fn read_private_key(path: &Path) -> anyhow::Result<PrivateKey> {
     let text = thenward_files::read_text(path).with_context(|| format!("Cannot read {name}"))?;
     let pem = text.trim_start().replace("\r\n", "\n");
     russh::keys::decode_secret_key(&pem, None).map_err(|_| {
-        anyhow!("{name} holds no private key without a passphrase. One with a passphrase goes into an SSH agent")
+        anyhow!("{name} holds no private key without a passphrase. Load a key that has a passphrase into an SSH agent")
     })
 }

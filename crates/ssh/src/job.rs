@@ -60,7 +60,7 @@ pub(crate) async fn run(remote: Arc<Remote>, tools: Tools, assignment: Assignmen
     if remote.journal.is_none() || waits_for_puppet {
         remote.started.cancel();
     } else if is_known_to_have_started && !is_resumed {
-        return Outcome::because(JobEnding::Unknown, "The job started, and the node's journal has lost it");
+        return Outcome::because(JobEnding::Unknown, "The job started, but is no longer in the node's job journal");
     }
 
     let id = order.job;
@@ -128,7 +128,7 @@ async fn wait_for_reboot(remote: &Remote, boot_id_file: &Path) -> Outcome {
             return Outcome::because(JobEnding::Cancelled, "Cancelled, though the node has been told to reboot");
         }
         if Instant::now() >= remote.deadline {
-            return Outcome::failed("The node was told to reboot, and has not");
+            return Outcome::failed("The node was told to reboot, but has not rebooted");
         }
         tokio::time::sleep(BOOT_POLL_INTERVAL).await;
     }

@@ -71,7 +71,7 @@ impl Remote {
             }
         };
         let (ended, ()) = tokio::join!(running, collecting);
-        let status = ended.map_err(|_| anyhow!("It did not end in time"))?.map_err(anyhow::Error::msg)?;
+        let status = ended.map_err(|_| anyhow!("The command did not end in time"))?.map_err(anyhow::Error::msg)?;
         Ok((status, printed.map(|bytes| thenward_files::decode_lossy(&bytes).into_owned())))
     }
 
@@ -84,7 +84,7 @@ impl Remote {
         let (status, [_, stderr]) = self.capture(program).await?;
         if !status.success() {
             let last_line = stderr.trim().lines().last().unwrap_or_default();
-            bail!("It {}. {}", describe_exit(status), shorten(last_line, 300));
+            bail!("The command {}. {}", describe_exit(status), shorten(last_line, 300));
         }
         Ok(puppet.ca_url())
     }
@@ -127,7 +127,7 @@ impl Remote {
         }
         match (status, status.parse::<i32>()) {
             ("missing", _) => Ok(Err(format!("Cannot run {}: the node has no such program", executable.display()))),
-            ("declined", _) => Ok(Err("The job was called off before it started".into())),
+            ("declined", _) => Ok(Err("The job was cancelled before it started".into())),
             // A shell reports a signal as 128 plus its number.
             (_, Ok(code @ 129..160)) => Ok(Ok(ExitStatus::from_raw(code - 128))),
             (_, Ok(code)) => Ok(Ok(ExitStatus::from_raw((code & 0xff) << 8))),
@@ -243,7 +243,7 @@ impl Host for Remote {
 
     async fn refresh_crl(&self) -> anyhow::Result<String> {
         let ca_url = self.call_credentials_script("refresh").await?;
-        Ok(format!("Puppet has the chain and the CRL of {ca_url}"))
+        Ok(format!("Puppet now has the CA chain and the CRL of {ca_url}"))
     }
 }
 

@@ -80,7 +80,7 @@ impl Request {
                 return response;
             }
             if !response.read_more().await {
-                return connection.abort(format!("No command can be run there. {}", response.last_error())).await;
+                return connection.abort(format!("No command can be run on the host. {}", response.last_error())).await;
             }
         }
     }

@@ -100,6 +100,6 @@ fn split_into<const N: usize>(text: &str, separator: char) -> [&str; N] {
 async fn run_for_json<T: DeserializeOwned>(remote: &Remote, program: Program) -> anyhow::Result<T> {
     // The exit status is ignored, because Facter exits with 1 when any one fact fails, and still prints the others.
     let (_status, [stdout, stderr]) = remote.capture(program).await?;
-    let last_error = || shorten(stderr.trim().lines().last().unwrap_or("It printed no JSON"), 300);
+    let last_error = || shorten(stderr.trim().lines().last().unwrap_or("Facter printed no JSON"), 300);
     serde_json::from_str(&stdout).with_context(last_error)
 }

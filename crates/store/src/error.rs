@@ -16,7 +16,8 @@ pub enum Error {
     #[error("{0}")]
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error(
-        "It is from a newer release of Thenward. Install that release, or restore a backup from before the upgrade"
+        "The database is from a newer release of Thenward. Install that release, or restore a backup from before the \
+         upgrade"
     )]
     /// The database has migrations that this release does not know.
     Newer,
@@ -29,7 +30,8 @@ pub enum Error {
     #[error("The connection to the database is lost")]
     Unreachable,
     #[error(
-        "It has lost writes that it had confirmed, as a replica that was behind would have. Start this server again"
+        "The database has lost committed writes, as after a failover to a replica that was behind. Start this server \
+         again"
     )]
     /// The database's revision is lower than one that this process has seen committed.
     LostWrites,

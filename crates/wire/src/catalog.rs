@@ -83,7 +83,7 @@ impl Graph {
     pub fn read_resources(&self) -> Result<Vec<SentResource<'_>>, Malformed> {
         let resources: Vec<_> = json::read(&self.resources, "resources")?;
         if resources.len() > MAX_RESOURCES {
-            return Err(Malformed(format!("In “resources”: a catalog may have at most {MAX_RESOURCES}")));
+            return Err(Malformed(format!("In “resources”: a catalog may have at most {MAX_RESOURCES} resources")));
         }
         Ok(resources)
     }

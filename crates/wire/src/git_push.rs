@@ -37,7 +37,7 @@ impl Push {
         let branch = reference.as_deref().and_then(|reference| reference.strip_prefix("refs/heads/"));
         let Some((branch, after)) = branch.zip(after) else { return Ok(None) };
         if branch.is_empty() || branch.len() > 128 {
-            return Err(Malformed("In “ref”: a branch’s name has from 1 to 128 bytes".into()));
+            return Err(Malformed("In “ref”: a branch’s name must have from 1 to 128 bytes".into()));
         }
         if !matches!(after.len(), 40 | 64) || !after.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Err(Malformed("In “after”: expected the id of a commit".into()));

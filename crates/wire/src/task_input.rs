@@ -30,7 +30,7 @@ pub fn faults(task: &Task, given: &JsonObject, unknown_yet: &[&str]) -> Vec<Stri
     let declared: Vec<_> = task.parameters.keys().collect();
     for name in given.keys().filter(|name| !task.parameters.contains_key(*name)) {
         let taken = if declared.is_empty() { "none".to_owned() } else { some_of(&declared) };
-        faults.push(format!("It has no parameter “{}”, and takes {taken}", shorten(name, 64)));
+        faults.push(format!("The task has no parameter “{}”, and takes {taken}", shorten(name, 64)));
     }
     for (name, parameter) in task.parameters.iter().filter(|(name, _)| !unknown_yet.contains(&name.as_str())) {
         let kind = shorten(parameter.kind.as_deref().unwrap_or_default(), MAX_TYPE_CHARS);
@@ -48,11 +48,11 @@ pub fn faults(task: &Task, given: &JsonObject, unknown_yet: &[&str]) -> Vec<Stri
 fn describe(value: &Value) -> &'static str {
     match value {
         Value::String(text) if text.is_empty() => "empty",
-        Value::String(_) => "some other text",
-        Value::Number(_) => "a number that does not fit that",
+        Value::String(_) => "text that does not match that type",
+        Value::Number(_) => "a number that does not match that type",
         Value::Bool(_) => "a boolean",
-        Value::Array(_) => "a list that does not fit that",
-        Value::Object(_) | Value::Null => "a map that does not fit that",
+        Value::Array(_) => "a list that does not match that type",
+        Value::Object(_) | Value::Null => "a map that does not match that type",
     }
 }
 
@@ -79,8 +79,8 @@ mod tests {
         assert_eq!(
             faults_of(json!({ "action": "s3cret", "froce": true })),
             [
-                "It has no parameter “froce”, and takes action, force, wait",
-                "“action” must be Enum[start, stop], and is some other text"
+                "The task has no parameter “froce”, and takes action, force, wait",
+                "“action” must be Enum[start, stop], and is text that does not match that type"
             ]
         );
     }
@@ -90,6 +90,9 @@ mod tests {
         let given = json!({ "any": 1 });
         assert_eq!(faults(&Task::default(), given.as_object().unwrap(), &[]), [""; 0]);
         let takes_none = Task { declares_parameters: true, ..Task::default() };
-        assert_eq!(faults(&takes_none, given.as_object().unwrap(), &[]), ["It has no parameter “any”, and takes none"]);
+        assert_eq!(
+            faults(&takes_none, given.as_object().unwrap(), &[]),
+            ["The task has no parameter “any”, and takes none"]
+        );
     }
 }

@@ -45,7 +45,7 @@ fn read_bounded(source: impl Read) -> Result<Vec<u8>, Malformed> {
 /// Adds the facts in user-data, or in one part of it, to `facts`. `depth` counts the layers that are already unpacked.
 fn collect_facts(bytes: &[u8], depth: usize, facts: &mut Facts) -> Result<(), Malformed> {
     if depth > MAX_NESTING {
-        return Err(Malformed(format!("it is packed more than {MAX_NESTING} times over")));
+        return Err(Malformed(format!("it has more than {MAX_NESTING} levels of compression or encoding")));
     }
     if bytes.starts_with(&[0x1f, 0x8b]) {
         return collect_facts(&read_bounded(flate2::read::MultiGzDecoder::new(bytes))?, depth + 1, facts);
@@ -176,6 +176,6 @@ mod tests {
         assert_eq!(facts_in(b"").unwrap(), "");
         assert!(facts_in(&gzip(&vec![b'#'; 2 << 20])).unwrap_err().to_string().contains("1 MiB"));
         let gzipped_20_times = (0..20).fold(Vec::new(), |bytes, _| gzip(&bytes));
-        assert!(facts_in(&gzipped_20_times).unwrap_err().to_string().contains("8 times"));
+        assert!(facts_in(&gzipped_20_times).unwrap_err().to_string().contains("8 levels"));
     }
 }

@@ -12,7 +12,7 @@ use thenward_model::core::text::shorten;
 pub(crate) fn explain(error: &Error, size: &str) -> String {
     match exceeded_limit(error) {
         Some(Limit::Depth) => "it nests more than 64 levels deep".to_owned(),
-        Some(Limit::Size) => format!("once its aliases are written out, it is past the limit of {size}"),
+        Some(Limit::Size) => format!("with its aliases expanded, it exceeds the limit of {size}"),
         None => shorten(&error.to_string(), 200),
     }
 }

@@ -71,9 +71,9 @@ impl HttpSender for GuardedHttpSender {
                 HttpOutcome::Answered { status: answer.status().as_u16(), retry_after }
             }
             Err(error) if error.is_builder() => {
-                HttpOutcome::Refused(format!("It cannot be sent: {}", root_cause(error)))
+                HttpOutcome::Refused(format!("The request cannot be sent: {}", root_cause(error)))
             }
-            Err(error) => HttpOutcome::Unreached(format!("It cannot be reached: {}", root_cause(error))),
+            Err(error) => HttpOutcome::Unreached(format!("The destination cannot be reached: {}", root_cause(error))),
         }
     }
 }
@@ -105,7 +105,7 @@ fn request_url(base: &str, path_and_query: &str) -> Result<Url, String> {
     if !path.is_empty() {
         let is_dot_segment = |part: &str| matches!(part.to_lowercase().replace("%2e", ".").as_str(), "." | "..");
         if path.contains(char::is_control) || path.split(['/', '\\']).any(is_dot_segment) {
-            return Err("Its path would leave the destination’s".into());
+            return Err("The request’s path would lead outside the destination’s URL".into());
         }
         url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), path.trim_start_matches('/')));
     }

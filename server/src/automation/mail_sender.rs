@@ -96,10 +96,12 @@ impl MailSender for SmtpSender {
         let timeout = mail.timeout;
         let failure =
             |why: String, is_permanent| MailFailure { why: shorten(&without_os_codes(&why), 300), is_permanent };
-        let message = self.compose(mail).map_err(|error| failure(format!("It cannot be sent: {error}"), true))?;
+        let message = self.compose(mail).map_err(|error| failure(format!("The mail cannot be sent: {error}"), true))?;
         match tokio::time::timeout(timeout, self.transport.send(message)).await {
             Ok(Ok(_)) => Ok(()),
-            Ok(Err(error)) => Err(failure(format!("The SMTP server did not take it: {error}"), error.is_permanent())),
+            Ok(Err(error)) => {
+                Err(failure(format!("The SMTP server did not accept the mail: {error}"), error.is_permanent()))
+            }
             Err(_) => Err(failure("The SMTP server did not answer in time".into(), false)),
         }
     }

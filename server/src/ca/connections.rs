@@ -150,8 +150,8 @@ impl Connections {
         let has_signed = certificates.certificates(&Actor::CommandLine, &signed, &Paging::first(1)).await?.total > 0;
         if has_signed && self.application.core.names().own.iter().any(|name| name.eq_ignore_ascii_case(own_name)) {
             return Err(Error::Conflict(format!(
-                "Nodes with certificates from Thenward's own CA may call it {own_name}, and would refuse the site's \
-                 certificate there. Give --name with another DNS name of that machine"
+                "Nodes with certificates from Thenward's own CA may reach Thenward as {own_name}, and would refuse \
+                 the site's certificate there. Give --name with another DNS name of Thenward's machine"
             )));
         }
         Ok(())

@@ -13,28 +13,28 @@ use crate::serve::LastStart;
 
 #[derive(clap::Subcommand)]
 pub enum TokenCommand {
-    /// Make a token and print it
+    /// Create an API token and print it
     Create {
         #[command(flatten)]
         data: DataOptions,
-        /// What the token's actions are recorded under
+        /// The name under which the token's actions are recorded
         #[arg(long)]
         name: String,
         #[arg(long, value_name = "viewer|approver|operator|signer|admin", value_parser = access)]
         access: Access,
-        /// Limit it to the nodes that a selector matches
+        /// Limit the token to the nodes that a selector matches
         #[arg(long, value_name = "SELECTOR")]
         nodes: Option<String>,
-        /// Limit it to this workflow; repeatable
+        /// Limit the token to this workflow; repeatable
         #[arg(long = "workflow", value_name = "NAME")]
         workflows: Option<Vec<String>>,
         /// Let an operator run commands and scripts
         #[arg(long)]
         commands: bool,
-        /// Such as 90d [default: a year]
+        /// How long the token is valid, such as 90d [default: a year]
         #[arg(long, value_name = "LENGTH")]
         expires_in: Option<String>,
-        /// The service account that is to own it [default: the command line]
+        /// The service account that owns the token [default: the command line]
         #[arg(long, value_name = "NAME")]
         owner: Option<String>,
     },
@@ -43,7 +43,7 @@ pub enum TokenCommand {
     /// Revoke a token, and end or pause what it owns
     Revoke {
         id: i64,
-        /// Give what it owns to this user or service account instead
+        /// Give what the token owns to this user or service account instead
         #[arg(long, value_name = "NAME")]
         hand_to: Option<String>,
         #[command(flatten)]
@@ -53,7 +53,7 @@ pub enum TokenCommand {
 
 #[derive(clap::Subcommand)]
 pub enum UserCommand {
-    /// Make NAME an admin, new or not, and print a link for choosing a password
+    /// Make NAME an admin, creating the user if needed, and print a link for choosing a password
     Recover {
         name: String,
         #[command(flatten)]
@@ -61,15 +61,15 @@ pub enum UserCommand {
     },
     /// List the users and service accounts
     List(DataOptions),
-    /// Add a service account, which owns things and cannot sign in
+    /// Add a service account, which can own tokens and automation but cannot sign in
     AddService {
         name: String,
         #[arg(long, value_name = "viewer|approver|operator|signer|admin", value_parser = access)]
         access: Access,
-        /// Limit it to the nodes that a selector matches
+        /// Limit the account to the nodes that a selector matches
         #[arg(long, value_name = "SELECTOR")]
         nodes: Option<String>,
-        /// Limit it to this workflow; repeatable
+        /// Limit the account to this workflow; repeatable
         #[arg(long = "workflow", value_name = "NAME")]
         workflows: Option<Vec<String>>,
         /// Let an operator run commands and scripts

@@ -25,10 +25,10 @@ pub struct Options {
     /// Delete the definitions that were applied before, and no longer have a file
     #[arg(long)]
     prune: bool,
-    /// Go ahead even if that overwrites an edit made elsewhere, takes a role from nodes, or breaks a workflow
+    /// Apply even if that overwrites an edit made elsewhere, takes a role from nodes, or breaks a workflow
     #[arg(long)]
     force: bool,
-    /// Do not ask. Without a terminal, nothing is asked anyway
+    /// Do not ask for confirmation. Without a terminal, the command never asks
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
@@ -103,7 +103,7 @@ fn read_folder(folder: &Path) -> anyhow::Result<BTreeMap<String, String>> {
         } else if is_yaml(&entry.to_lowercase())
             || entries(&path).is_ok_and(|names| names.iter().any(|name| is_yaml(name)))
         {
-            warn(&[format!("{} is not applied. `thenward apply --help` lists what is", path.display())]);
+            warn(&[format!("{} is not applied. `thenward apply --help` lists the files that are", path.display())]);
         }
     }
     ensure!(!files.is_empty(), "{} has no file to apply. `thenward apply --help` says where they go", folder.display());

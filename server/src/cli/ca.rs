@@ -14,22 +14,22 @@ use crate::data::{DataFolder, DataOptions};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Take over a Puppet CA, so that no node enrols again. Run it again to add what that CA has done since
+    /// Import a Puppet CA, so that no node has to enrol again. Run it again to import that CA's later changes
     Import {
-        /// Puppet's cadir, which holds ca_crt.pem. It is only read
+        /// Puppet's cadir, which holds ca_crt.pem. Nothing in it is changed
         #[arg(value_name = "FOLDER")]
         from: PathBuf,
         #[command(flatten)]
         data: DataOptions,
-        /// Give up Thenward's present CA even though it has valid certificates
+        /// Replace Thenward's current CA even though it has issued certificates that are still valid
         #[arg(long)]
         replace: bool,
     },
-    /// Make the CA's certificate good for 15 years from now, with the same key
+    /// Make the CA's certificate valid for 15 years from now, with the same key
     Extend {
         #[command(flatten)]
         data: DataOptions,
-        /// For an imported CA, the key of the one that signed it: Puppet's root_key.pem. It is not kept
+        /// For an imported CA, the key of the root CA that signed it: Puppet's root_key.pem. The key is not stored
         #[arg(long, value_name = "FILE")]
         root_key: Option<PathBuf>,
     },
@@ -60,7 +60,7 @@ async fn import(from: &Path, data: &DataFolder, replace: bool) -> anyhow::Result
     // A running server would go on signing with the old key, so none may run while the key is replaced.
     let mut _folder_lock = None;
     if replaces_key {
-        _folder_lock = Some(data.lock().map_err(|error| anyhow!("{error}. Stop it first"))?);
+        _folder_lock = Some(data.lock().map_err(|error| anyhow!("{error}. Stop that server first"))?);
         data.stage_key(&key)?;
     }
     let imported = application.services.authorities.import_ca(&Actor::CommandLine, import, replace).await;

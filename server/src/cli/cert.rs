@@ -18,13 +18,13 @@ pub enum Command {
     List {
         #[arg(long, value_name = "requested|signed|rejected|revoked|expired")]
         state: Option<CertificateState>,
-        /// Part of a name, or a serial
+        /// Part of a name, or a serial number
         search: Option<String>,
     },
     /// Sign a waiting request
     Sign {
         name: String,
-        /// As the machine itself printed it
+        /// The request's fingerprint, as printed on the machine that sent it
         #[arg(long)]
         fingerprint: String,
         #[arg(long)]
@@ -32,7 +32,7 @@ pub enum Command {
         /// Allow authorization extensions
         #[arg(long)]
         allow_authorization: bool,
-        /// Revoke the name's valid certificate for another key
+        /// Sign even if the name has a valid certificate for another key, and revoke that certificate
         #[arg(long)]
         replace: bool,
     },
@@ -44,7 +44,7 @@ pub enum Command {
     Recover {
         #[arg(value_name = "CRL", required_unless_present = "none")]
         file: Option<PathBuf>,
-        /// Say that there is no CRL newer than the backup, which ends the reminder
+        /// Declare that there is no CRL newer than the backup, which ends the reminder
         #[arg(long, conflicts_with = "file")]
         none: bool,
         #[command(flatten)]
@@ -60,7 +60,7 @@ pub enum Command {
         /// Another host name or address that the certificate is valid for
         #[arg(long = "alt-name", value_name = "NAME")]
         alt_names: Vec<String>,
-        /// Such as 90d [default: five years]
+        /// How long the certificate is valid, such as 90d [default: five years]
         #[arg(long, value_name = "LENGTH")]
         lifetime: Option<ConfigDuration>,
     },

@@ -25,16 +25,16 @@ pub enum Status {
 pub struct Options {
     #[command(flatten)]
     client: Client,
-    /// A selector: look only at these
+    /// Check only the nodes that this selector matches
     #[arg(long, value_name = "SELECTOR", default_value = "name is not null")]
     nodes: String,
-    /// A selector: these are unwell
+    /// Count the nodes that this selector matches as unwell
     #[arg(long, value_name = "SELECTOR", default_value = r#"state in ["failed", "stale_catalog", "silent"]"#)]
     unwell: String,
-    /// Warn when more than so many are unwell, as a count or a percentage
+    /// Warn when more than this many nodes are unwell, as a count or a percentage
     #[arg(long, short, value_name = "N|N%", default_value = "0", value_parser = threshold)]
     warning: Threshold,
-    /// The same, for critical
+    /// Report critical when more than this many nodes are unwell, as a count or a percentage
     #[arg(long, short, value_name = "N|N%", default_value = "10%", value_parser = threshold)]
     critical: Threshold,
 }
@@ -78,7 +78,7 @@ impl Options {
             sentences.push(states.join(", "));
         }
         if let Some(partition) = &automation.partition {
-            sentences.push(format!("A partition is suspected: {}", partition.reason));
+            sentences.push(format!("A network partition is suspected: {}", partition.reason));
         }
         if !automation.stopped.is_empty() {
             sentences.push(format!("Stopped: {}", automation.stopped.join(", ")));

@@ -18,19 +18,19 @@ use crate::outbound::http::{self, TlsFiles};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub const EXIT_CODES: &str = "Exit codes:
-  0  Done
-  1  Refused, or what was run has failed
-  2  The command line is wrong
+  0  Success
+  1  The request was refused, or what was run failed
+  2  The command line is not valid
   3  The server cannot be reached, or is not ready: try again
-  4  The token is not good for that
-  5  There is no such thing";
+  4  The token is not valid, or lacks the permission
+  5  The named item does not exist";
 
 #[derive(clap::Args)]
 pub struct Client {
-    /// The operator listener
+    /// The server's URL for pages and the API (the operator listener)
     #[arg(long, global = true, value_name = "URL", env = "THENWARD_SERVER", default_value = "http://127.0.0.1:8150")]
     pub server: String,
-    /// From `thenward token create`. The variable keeps it off the command line
+    /// An API token from `thenward token create`. Use the environment variable to keep it off the command line
     #[arg(long, global = true, env = "THENWARD_TOKEN", hide_env_values = true)]
     token: Option<String>,
     /// The CA that signed the server's certificate, if this machine does not trust it
@@ -76,7 +76,10 @@ impl Client {
             return Ok(response);
         }
         let error = response.json().await.unwrap_or_else(|_| {
-            ServerError::new(502, format!("{} answered {status}, and not as Thenward does", self.server))
+            ServerError::new(
+                502,
+                format!("{} answered {status}, and does not look like a Thenward server", self.server),
+            )
         });
         Err(error.into())
     }

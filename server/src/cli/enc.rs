@@ -21,11 +21,11 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Options {
     /// The node's certname, which Puppet adds
     name: String,
-    /// With --cert, the fleet listener; with a token, the operator listener. Several, with commas between, are
-    /// tried in order
+    /// The server's URL: the fleet listener with --cert, or the operator listener with a token. Several URLs, separated
+    /// by commas, are tried in order
     #[arg(long, value_name = "URL", env = "THENWARD_SERVER", default_value = "http://127.0.0.1:8150")]
     server: String,
-    /// The Puppet Server's own certificate, whose name the server's --compiler gives
+    /// The Puppet Server's own certificate. Thenward must list its name as a compiler
     #[arg(long, value_name = "FILE", requires = "key")]
     cert: Option<PathBuf>,
     #[arg(long, value_name = "FILE", requires = "cert")]
@@ -36,7 +36,7 @@ pub struct Options {
     /// An API token, in place of a certificate
     #[arg(long, env = "THENWARD_TOKEN", hide_env_values = true, required_unless_present = "cert")]
     token: Option<String>,
-    /// A folder for each node's last good answer [default: ~/.cache/thenward/enc]
+    /// A folder that caches each node's last classification [default: ~/.cache/thenward/enc]
     #[arg(long, value_name = "DIR")]
     cache: Option<PathBuf>,
 }
@@ -60,14 +60,15 @@ impl Options {
                 if !classification.is_trial
                     && let Err(error) = write_cache(&cache_file, &yaml)
                 {
-                    eprintln!("thenward: Cannot keep the answer at {}: {error}", cache_file.display());
+                    eprintln!("thenward: Cannot cache the classification at {}: {error}", cache_file.display());
                 }
                 yaml
             }
             Answer::Unavailable(why) => {
                 let cached = read_text(&cache_file).ok().filter(|yaml| yaml.starts_with("---\n"));
-                let yaml = cached.ok_or_else(|| anyhow!("{why}, and there is no earlier answer for {}", self.name))?;
-                eprintln!("thenward: {why}. This is its last good answer");
+                let yaml =
+                    cached.ok_or_else(|| anyhow!("{why}, and there is no cached classification for {}", self.name))?;
+                eprintln!("thenward: {why}. Using the cached classification");
                 yaml
             }
         };

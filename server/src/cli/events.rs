@@ -18,25 +18,25 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 pub struct Options {
     #[command(flatten)]
     client: Client,
-    /// Print lines of JSON, as it does anyway unless to a terminal
+    /// Print lines of JSON. This is the default unless the output is a terminal
     #[arg(long)]
     json: bool,
     /// Print a table, even into a pipe
     #[arg(long, conflicts_with = "json")]
     table: bool,
-    /// Go on printing them as they happen, across restarts of the server
+    /// Keep printing new events as they happen, even across restarts of the server
     #[arg(long, short)]
     follow: bool,
-    /// Start after this one [default: with --follow, the newest; otherwise from the first]
+    /// Start after the event with this id [default: with --follow, the newest; otherwise from the first]
     #[arg(long, value_name = "ID")]
     after: Option<i64>,
-    /// Keep the last id here and start after it, so that a restart misses nothing
+    /// Save the last event's id in this file and start after it, so that a restart misses nothing
     #[arg(long, value_name = "FILE")]
     cursor_file: Option<PathBuf>,
-    /// Only these, such as node.joined,run.*
+    /// Only events of these types, such as node.joined,run.*
     #[arg(long = "type", value_name = "TYPES")]
     kinds: Option<String>,
-    /// Only this node's
+    /// Only this node's events
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
 }
@@ -92,7 +92,9 @@ impl Options {
     fn saved_cursor(&self) -> anyhow::Result<Option<i64>> {
         let Some(path) = self.cursor_file.as_ref().filter(|path| path.exists()) else { return Ok(None) };
         let text = Some(crate::config::read_text(path)?).filter(|text| !text.trim().is_empty());
-        text.map(|id| id.trim().parse()).transpose().with_context(|| format!("{} holds no event's id", path.display()))
+        text.map(|id| id.trim().parse())
+            .transpose()
+            .with_context(|| format!("{} does not hold an event id", path.display()))
     }
 
     fn save_cursor(&self, id: i64) -> anyhow::Result<()> {

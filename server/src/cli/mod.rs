@@ -57,7 +57,7 @@ enum LogFormat {
     Json,
 }
 
-/// Commands that ask a running server.
+/// Commands that call a running server.
 #[derive(clap::Args)]
 struct Remote<C: clap::Subcommand> {
     #[command(subcommand)]
@@ -76,13 +76,13 @@ enum Command {
     Demo(demo::Options),
     /// List, show and decommission nodes
     Nodes(Remote<nodes::Command>),
-    /// Ask a query in PQL, within your rights
+    /// Run a PQL query on the data that your token may read
     Query(query::Options),
     /// Print the nodes as a dynamic inventory for Ansible, grouped by role and trait
     Inventory(inventory::Options),
     /// List, sign, revoke and issue certificates
     Cert(Remote<cert::Command>),
-    /// Run a workflow, show how it goes, and exit with 0 only if it succeeded
+    /// Run a workflow, show its progress, and exit with 0 only if it succeeded
     Run {
         #[command(flatten)]
         options: run::Options,
@@ -91,18 +91,19 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Run a shell command or a script on nodes, and print their answers, grouped
+    /// Run a shell command or a script on nodes, and print their output, grouped by result
     #[command(name = "command")]
     Shell(run_now::CommandOptions),
-    /// Run a task on nodes and print their answers, grouped, or list the tasks
+    /// Run a task on nodes and print their output, grouped by result, or list the tasks
     Task(run_now::TaskOptions),
     /// Print what another Puppet environment would change, for a merge request
     Impact(impact::Options),
-    /// Check, save and start workflows, and steer their executions
+    /// Check, save and start workflows, and control their executions
     Workflow(Remote<workflow::Command>),
     /// List and change roles
     Role(Remote<role::Command>),
-    /// Make roles, traits, workflows, checks, groups, the policy and destinations what a folder's files say
+    /// Apply a folder of files that define roles, traits, workflows, checks, groups, destinations and the signing
+    /// policy
     Apply(apply::Options),
     /// List and drain servers, and print their SRV records
     Servers(Remote<servers::Command>),
@@ -110,14 +111,14 @@ enum Command {
     Events(events::Options),
     /// Check the fleet, as a Nagios plugin
     Check(check::Options),
-    /// On a Puppet Server: make it send to Thenward, with the line from the Sources page
+    /// On a Puppet Server: configure it to send data to Thenward. The Sources page shows the full command
     Connect(connect::Options),
     /// Print a node's classes, parameters and environment, as Puppet's external node classifier
     Enc(enc::Options),
-    /// On the server: tokens for the API
+    /// On the server: create, list and revoke API tokens
     #[command(subcommand)]
     Token(accounts::TokenCommand),
-    /// On the server: list and remove users, add a service account, or get an admin back in
+    /// On the server: list and remove users, add a service account, or recover admin access
     #[command(subcommand)]
     User(accounts::UserCommand),
     /// On the server: list what accounts own, or hand it over
@@ -126,18 +127,19 @@ enum Command {
     /// On the server: import or extend the CA
     #[command(subcommand)]
     Ca(ca::Command),
-    /// On the server: say what is wrong, and how to fix it
+    /// On the server: check for problems, and show how to fix them
     Doctor(doctor::Options),
-    /// On the server, running or not: write the database and the CA to one file
+    /// On the server, running or stopped: back up the database and the CA to one file
     Backup {
         file: PathBuf,
         #[command(flatten)]
         data: DataOptions,
     },
-    /// On the server: fill an empty data folder, and an empty database, from a backup
+    /// On the server: restore a backup into an empty data folder and an empty database
     Restore {
         file: PathBuf,
-        /// A newer CRL of this CA, such as a Puppet Server's crl.pem. What it lists is revoked again; repeatable
+        /// A newer CRL of this CA, such as a Puppet Server's crl.pem. The certificates that it lists are revoked again;
+        /// repeatable
         #[arg(long = "crl", value_name = "FILE")]
         crls: Vec<PathBuf>,
         #[command(flatten)]
@@ -146,7 +148,7 @@ enum Command {
     /// On the server: confirm or remove the users and tokens that a restore has suspended
     #[command(subcommand)]
     Suspended(suspended::Command),
-    /// On the server, stopped: copy the database into an empty PostgreSQL, and verify the copy
+    /// On the server, while it is stopped: copy the database into an empty PostgreSQL database, and verify the copy
     MigrateStore {
         /// The empty database, as postgres://USER@HOST/DATABASE
         #[arg(long, value_name = "URL", env = "THENWARD_MIGRATE_TO", hide_env_values = true)]
@@ -154,7 +156,7 @@ enum Command {
         #[command(flatten)]
         data: DataOptions,
     },
-    /// Print a config file with every section and a comment on each
+    /// Print a sample config file, with comments
     Config,
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },

@@ -17,12 +17,12 @@ const HEADINGS: [&str; 6] = ["NAME", "STATE", "PRESENCE", "ROLE", "ENVIRONMENT",
 pub enum Command {
     /// List the nodes that a selector matches, or all
     List {
-        /// Such as 'role = "web" and state = "failed"', or part of a name
+        /// A selector, such as 'role = "web" and state = "failed"', or part of a name
         selector: Option<String>,
         /// Facts to show, with commas between them
         #[arg(long, value_name = "FACTS")]
         columns: Option<String>,
-        /// A selector's field, or last_run; with - before it for descending
+        /// The selector field to sort by, or last_run. Put - before it for descending order
         #[arg(long, value_name = "FIELD", allow_hyphen_values = true)]
         sort: Option<String>,
     },
@@ -30,7 +30,7 @@ pub enum Command {
     Show { name: String },
     /// Print a node's facts, as JSON
     Facts { name: String },
-    /// Revoke a node, withdraw its exports and hide it
+    /// Revoke a node's certificate, withdraw its exported resources and hide the node
     Decommission {
         name: String,
         #[arg(long)]
@@ -75,9 +75,9 @@ async fn show(client: &Client, format: Format, name: &str) -> anyhow::Result<()>
     let detail: NodeDetail = client.get(&format!("nodes/{}", path_segment(name))).await?;
     let runs: List<Run> = client.get(&format!("nodes/{}/runs?limit=5", path_segment(name))).await?;
     if !detail.placement.conflict.is_empty() {
-        warn(&[format!("Its compiles fail, because it is in {}", detail.placement)]);
+        warn(&[format!("This node's compiles fail, because it is in {}", detail.placement)]);
     } else if let [first, second] = &detail.placement.conflicting_traits[..] {
-        warn(&[format!("Its compiles fail, because its traits {first} and {second} disagree")]);
+        warn(&[format!("This node's compiles fail, because its traits {first} and {second} disagree")]);
     }
     format.print(&detail, || {
         let fields = HEADINGS.into_iter().zip(cells(&detail.node)).map(|(heading, cell)| vec![heading.into(), cell]);

@@ -8,7 +8,7 @@ use crate::data::DataOptions;
 
 #[derive(clap::Subcommand)]
 pub enum OwnedCommand {
-    /// List what can act, with its owner and what happens to it without that owner
+    /// List the tokens and automation that have an owner, and what happens to each if its owner is removed
     List {
         #[command(flatten)]
         data: DataOptions,
@@ -19,13 +19,13 @@ pub enum OwnedCommand {
         #[arg(long, value_name = "ID")]
         token: Option<i64>,
     },
-    /// Give things to a user or a service account
+    /// Transfer ownership to a user or a service account
     HandOver {
         #[command(flatten)]
         data: DataOptions,
         #[arg(long, value_name = "NAME")]
         to: String,
-        /// As the list shows them, such as group:web
+        /// The items to transfer, as `thenward owned list` shows them, such as group:web
         #[arg(required = true, value_name = "KIND:ID")]
         items: Vec<OwnedId>,
     },

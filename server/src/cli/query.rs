@@ -13,7 +13,7 @@ pub struct Options {
     /// The query, in PQL or as PuppetDB's AST, such as 'nodes[certname] { latest_report_status = "failed" }'
     #[arg(required_unless_present = "saved")]
     query: Option<String>,
-    /// Ask the saved query that has this name
+    /// Run the saved query that has this name
     #[arg(long, value_name = "NAME", conflicts_with = "query")]
     saved: Option<String>,
     /// Print CSV

@@ -14,33 +14,33 @@ use crate::config::read_text;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the roles, with their nodes counted
+    /// List the roles, with the number of nodes in each
     List,
     /// Print one role's definition
     Show { name: String },
     /// Print every role, as the file that `apply` takes
     Export,
-    /// Save a file of roles, all or none, and say which nodes move
+    /// Save all the roles in a file, or none if any is invalid, and print which nodes change role
     Apply {
         file: PathBuf,
-        /// Only say what would happen
+        /// Only print what would change
         #[arg(long)]
         preview: bool,
         /// Delete the roles that the file lacks
         #[arg(long)]
         replace: bool,
-        /// Save it even if that deletes a role which nodes have, or puts nodes in conflict
+        /// Save the file even if that deletes a role which nodes have, or puts nodes in conflict
         #[arg(long)]
         force: bool,
     },
-    /// Delete a role, and say which nodes move
+    /// Delete a role, and print which nodes change role
     Delete {
         name: String,
-        /// Delete it even if nodes have it
+        /// Delete the role even if nodes have it
         #[arg(long)]
         force: bool,
     },
-    /// Give a node a role whatever else says otherwise. With no role and no environment, remove its pin
+    /// Pin a node to a role or an environment, overriding all rules. With neither, remove the node's pin
     Pin {
         node: String,
         role: Option<String>,
@@ -96,7 +96,7 @@ impl Command {
 async fn warn_if_undefined(client: &Client, name: &str) -> anyhow::Result<()> {
     let roles: Vec<RoleStatus> = client.get_all("roles", &()).await?;
     if !roles.iter().any(|role| role.name == name && role.definition.is_some()) {
-        warn(&[format!("The role {name} is not defined, so it gives only the base")]);
+        warn(&[format!("The role {name} is not defined, so the node gets only what the role base gives")]);
     }
     Ok(())
 }

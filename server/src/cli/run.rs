@@ -33,13 +33,13 @@ const NEED_A_SELECTOR: [&str; 8] =
 pub struct Options {
     /// A saved workflow, or a built-in one such as converge, service, patch, rollout, disable, renew or decommission
     workflow: String,
-    /// A selector: touch no other node
+    /// Run only on the nodes that this selector matches
     #[arg(long, value_name = "SELECTOR", required_if_eq_any(NEED_A_SELECTOR.map(|name| ("workflow", name))))]
     nodes: Option<String>,
-    /// A parameter. NAME alone takes the environment variable of that name, which suits a secret
+    /// A workflow parameter. NAME alone reads the environment variable of that name, which suits a secret
     #[arg(long = "param", value_name = "NAME[=VALUE]")]
     parameters: Vec<String>,
-    /// Run only what can say what it would change
+    /// Change nothing: run only the actions that support noop, and report what they would change
     #[arg(long)]
     noop: bool,
     /// Run each step's stop actions, dependants first
@@ -48,7 +48,8 @@ pub struct Options {
     /// Start only if it would decommission or destroy exactly this many nodes
     #[arg(long, value_name = "COUNT")]
     removes: Option<u32>,
-    /// Begin at this time, such as 2030-01-05T22:00:00+01:00. The nodes are frozen now, and nothing is waited for
+    /// Start at this time, such as 2030-01-05T22:00:00+01:00. The list of nodes is fixed now, and the command does not
+    /// wait
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<DateTime<Utc>>,
     /// As an admin, do not wait for blackouts
@@ -57,10 +58,10 @@ pub struct Options {
     /// Only print each step's nodes
     #[arg(long)]
     preview: bool,
-    /// At the end, print what the nodes said, grouped where it is the same
+    /// At the end, print the nodes' output, grouping nodes whose output is the same
     #[arg(long)]
     output: bool,
-    /// A second run with the same key gives the first one's execution
+    /// Repeating the command with the same key returns the first execution and starts no other
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
 }
@@ -112,7 +113,7 @@ impl Options {
 }
 
 fn parse_time(text: &str) -> Result<DateTime<Utc>, &'static str> {
-    text.parse().map_err(|_| "write it with its seconds and its offset, as in 2030-01-05T22:00:00+01:00")
+    text.parse().map_err(|_| "write the time with seconds and a UTC offset, as in 2030-01-05T22:00:00+01:00")
 }
 
 /// Reads `NAME=VALUE`, or `NAME` alone, which takes its value from the environment.
@@ -121,7 +122,7 @@ pub fn read_parameter(given: &str) -> anyhow::Result<(String, Value)> {
         Some((name, value)) => Ok((name.to_owned(), value.into())),
         None => std::env::var(given)
             .map(|value| (given.to_owned(), value.into()))
-            .map_err(|_| anyhow!("The parameter {given} has no value, and no variable has that name")),
+            .map_err(|_| anyhow!("The parameter {given} has no value, and no environment variable has that name")),
     }
 }
 
@@ -170,7 +171,9 @@ pub async fn follow(execution: Execution, client: &Client, progress: Progress) -
     let id = execution.id;
     tokio::select! {
         ended = poll_until_ended(execution, client, progress) => ended,
-        _ = tokio::signal::ctrl_c() => Err(anyhow!("#{id} goes on. To stop it, run: thenward workflow cancel {id}")),
+        _ = tokio::signal::ctrl_c() => Err(anyhow!(
+            "Execution #{id} continues. To stop it, run: thenward workflow cancel {id}"
+        )),
     }
 }
 

@@ -18,7 +18,7 @@ use super::{outcomes, run};
 
 #[derive(clap::Args)]
 pub struct CommandOptions {
-    /// What the node's sh is to run, as one argument
+    /// The command for sh to run on each node, as one argument
     #[arg(required_unless_present = "script")]
     command: Option<String>,
     /// Run this file instead, with the interpreter of its #! line
@@ -27,7 +27,7 @@ pub struct CommandOptions {
     /// A selector for the nodes
     #[arg(long, value_name = "SELECTOR")]
     nodes: String,
-    /// A variable for it. NAME alone takes the environment variable of that name
+    /// An environment variable for the command. NAME alone copies this shell's variable of that name
     #[arg(long = "with", value_name = "NAME[=VALUE]")]
     variables: Vec<String>,
     #[command(flatten)]
@@ -36,16 +36,17 @@ pub struct CommandOptions {
 
 #[derive(clap::Args)]
 pub struct TaskOptions {
-    /// Such as package or postgresql::sql. Without one, the tasks that nodes have are listed
+    /// The task, such as package or postgresql::sql. Leave it out to list the tasks that nodes have
     #[arg(requires = "nodes")]
     task: Option<String>,
-    /// The task's parameters. A list or a map is JSON. NAME alone takes the environment variable, which suits a secret
+    /// The task's parameters. Write a list or a map as JSON. NAME alone reads the environment variable of that name,
+    /// which suits a secret
     #[arg(value_name = "NAME[=VALUE]")]
     parameters: Vec<String>,
     /// A selector for the nodes
     #[arg(long, value_name = "SELECTOR", requires = "task")]
     nodes: Option<String>,
-    /// Run it only if it can say what it would change
+    /// Run the task in noop mode, and only if it supports noop
     #[arg(long)]
     noop: bool,
     #[command(flatten)]
@@ -60,16 +61,16 @@ struct Common {
     /// How many nodes may fail before no more are started, such as 2 or 10% [default: 0]
     #[arg(long, value_name = "COUNT")]
     tolerate: Option<String>,
-    /// The time after which it is stopped on a node [default: 10m for a command, 30m for a task]
+    /// The time limit on each node [default: 10m for a command, 30m for a task]
     #[arg(long, value_name = "LENGTH")]
     timeout: Option<String>,
-    /// Send secrets also to nodes that only their own facts select
+    /// Also send secrets to nodes that are selected only by facts, which a node can forge
     #[arg(long)]
     trust_claims: bool,
     /// Only print the nodes, and what would go wrong
     #[arg(long)]
     preview: bool,
-    /// A second run with the same key gives the first one's results
+    /// Repeating the command with the same key returns the first results and runs nothing again
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
     #[command(flatten)]

@@ -14,9 +14,9 @@ const DRAIN_POLL_INTERVAL: Duration = Duration::from_millis(250);
 pub enum Command {
     /// List the servers on this database
     List,
-    /// Send a server's agents to the others, and wait until it is safe to stop
+    /// Move a server's agents to the other servers, and wait until it is safe to stop
     Drain { name: String },
-    /// Let a drained server take agents again
+    /// Let a drained server accept agents again
     Resume { name: String },
     /// Print the SRV records and the settings for this site
     Records,

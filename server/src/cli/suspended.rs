@@ -10,12 +10,12 @@ use crate::data::DataOptions;
 pub enum Command {
     /// List the users and tokens that a restore has suspended
     List(DataOptions),
-    /// Let users and tokens act again
+    /// Reactivate suspended users and tokens
     Confirm {
-        /// As the list has them, such as user:2 or api_token:3
+        /// The users and tokens, as `thenward suspended list` shows them, such as user:2 or api_token:3
         #[arg(value_name = "ID", required_unless_present = "all")]
         ids: Vec<SuspendedId>,
-        /// Confirm all that is suspended, even what was removed after the backup was made
+        /// Confirm every suspended user and token, even those that were removed after the backup was made
         #[arg(long, conflicts_with = "ids")]
         all: bool,
         #[command(flatten)]
@@ -23,7 +23,7 @@ pub enum Command {
     },
     /// Remove users, and revoke tokens
     Remove {
-        /// As the list has them, such as user:2 or api_token:3
+        /// The users and tokens, as `thenward suspended list` shows them, such as user:2 or api_token:3
         #[arg(value_name = "ID", required = true)]
         ids: Vec<SuspendedId>,
         #[command(flatten)]

@@ -22,16 +22,16 @@ use super::run::Wait;
 pub enum Command {
     /// List the saved workflows
     List,
-    /// Find every problem in these files, with no server. They may extend and run each other
+    /// Check workflow files for problems, without a server. The files may extend and run each other
     Check {
         #[arg(required = true)]
         files: Vec<PathBuf>,
     },
-    /// Save these files on the server. One that has not changed makes no new version
+    /// Save workflow files on the server. An unchanged file creates no new version
     Apply {
         #[arg(required = true)]
         files: Vec<PathBuf>,
-        /// Save them even if that breaks other saved workflows, or replaces a built-in one
+        /// Save the files even if that breaks other saved workflows, or replaces a built-in workflow
         #[arg(long)]
         force: bool,
     },
@@ -44,19 +44,19 @@ pub enum Command {
     Run {
         #[command(flatten)]
         options: super::run::Options,
-        /// Follow it to its end, and exit with 0 only if it succeeded
+        /// Wait for the execution to end, and exit with 0 only if it succeeded
         #[arg(long)]
         wait: bool,
     },
     /// List the newest executions
     Executions { workflow: Option<String> },
-    /// Print what an execution's nodes have said so far, grouped where it is the same
+    /// Print the output of an execution's nodes so far, grouping nodes whose output is the same
     Output { execution: ExecutionId },
-    /// Approve the step that an execution waits at
+    /// Approve a step that is waiting for approval
     Approve(Decision),
     /// Refuse approval, which fails the step
     Refuse(Decision),
-    /// Start no further node of an execution
+    /// Pause an execution, so that it starts on no more nodes
     Pause { execution: ExecutionId },
     /// Continue a paused execution, or a failed one from where it stopped
     Resume { execution: ExecutionId },
@@ -69,9 +69,9 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Decision {
     execution: ExecutionId,
-    /// The step that asks. It is always named, so that the answer cannot reach a later question
+    /// The step that is waiting for approval. Naming it ensures that the decision cannot apply to a later step
     step: String,
-    /// Recorded with the decision
+    /// A note to record with the decision
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
 }

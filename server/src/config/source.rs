@@ -28,7 +28,8 @@ pub fn read<T: DeserializeOwned>(
         else {
             continue;
         };
-        put(&mut table, &key, value).ok_or_else(|| anyhow!("{name}: {key} is inside something that is no table"))?;
+        put(&mut table, &key, value)
+            .ok_or_else(|| anyhow!("{name}: {key} cannot be set, because its parent is not a table"))?;
         overrides.push((key, name));
     }
     serde_path_to_error::deserialize(table).map_err(|error| {

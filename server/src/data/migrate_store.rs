@@ -34,10 +34,10 @@ pub async fn run(data: &DataFolder, to: String) -> anyhow::Result<()> {
     ensure!(matches!(to, Location::Postgres(_)), "--to must start with postgres://");
     ensure!(
         matches!(from, Location::Sqlite(_)),
-        "This server is on {from} already. Use backup and restore to move between PostgreSQLs"
+        "This server is on {from} already. Use backup and restore to move between PostgreSQL databases"
     );
     data.require_in_use()?;
-    let _folder_lock = data.lock().map_err(|error| anyhow!("{error}. Stop it first"))?;
+    let _folder_lock = data.lock().map_err(|error| anyhow!("{error}. Stop that server first"))?;
     let source = data.open_store(Store::schema()).await?;
     // Holding the writer lock keeps other commands from writing during the copy.
     let _writer_lock = source.write().await?;
@@ -46,11 +46,11 @@ pub async fn run(data: &DataFolder, to: String) -> anyhow::Result<()> {
     let store = target.open_store(Store::schema()).await?;
     let mut write = store.write().await?;
     let target_tables =
-        write.load_begin().await?.with_context(|| format!("{to} has been used. Give an empty database"))?;
+        write.load_begin().await?.with_context(|| format!("{to} has already been used. Give an empty database"))?;
     let tables = snapshot.tables().await?;
     let mut progress = Progress { done: 0, total: 0, printed_at: Instant::now() };
     for table in &tables {
-        ensure!(target_tables.contains(table), "The table “{}” of {from} is not ours", table.name);
+        ensure!(target_tables.contains(table), "The table “{}” of {from} is not one of Thenward's", table.name);
         progress.total += snapshot.count(table).await?;
     }
     for table in &tables {
@@ -64,11 +64,14 @@ pub async fn run(data: &DataFolder, to: String) -> anyhow::Result<()> {
     store.close().await;
     data.chown_to_folder_owner()?;
     println!(
-        "Copied {} in {} to {to}, and read each back.",
+        "Copied {} in {} to {to}, and verified the copy.",
         count(progress.total, "row"),
         count(tables.len(), "table")
     );
-    println!("Start the server with that database_url. {from} is as it was, and can go once you are sure.");
+    println!(
+        "Start the server with that database_url. {from} is unchanged, and can be deleted once you have checked the \
+         result."
+    );
     Ok(())
 }
 
@@ -88,7 +91,12 @@ async fn copy(table: &Table, from: &mut Snapshot, to: &mut Write, progress: &mut
     while let Some(row) = rows.try_next().await? {
         stored.add(&row);
     }
-    ensure!(stored == sent, "its {} came back as {} that differ", count(sent.rows, "row"), stored.rows);
+    ensure!(
+        stored == sent,
+        "{} were written, but the {} that were read back differ",
+        count(sent.rows, "row"),
+        stored.rows
+    );
     if sent.rows > 0 {
         eprintln!("{:3}%  {}: {} copied and verified", progress.percent(), table.name, count(sent.rows, "row"));
     }

@@ -36,7 +36,7 @@ pub struct DataOptions {
     /// Use PostgreSQL, as postgres://USER@HOST/DATABASE
     #[arg(long, value_name = "URL", env = "THENWARD_DATABASE_URL", hide_env_values = true)]
     database_url: Option<String>,
-    /// Keep the CA's key encrypted, under the first line of this file
+    /// Encrypt the CA's key with the passphrase on the first line of this file
     #[arg(long, value_name = "FILE", env = "THENWARD_KEY_PASSPHRASE_FILE")]
     key_passphrase_file: Option<PathBuf>,
     /// A TOML file, as `thenward config` prints [default: without --data, /etc/thenward/thenward.toml]
@@ -114,13 +114,13 @@ impl DataFolder {
     pub fn require_in_use(&self) -> anyhow::Result<()> {
         let folder = self.folder.display();
         File::open(self.folder.join(KEY_FILE)).map_err(|error| {
-            anyhow!("{folder} is no server's data folder, or not yours to read: {KEY_FILE}: {error}")
+            anyhow!("{folder} is not a Thenward data folder, or this user cannot read it: {KEY_FILE}: {error}")
         })?;
         let has_database = !matches!(self.location()?, Location::Sqlite(path) if !path.exists());
         ensure!(
             has_database,
-            "{folder} has a CA and no database. If that is on PostgreSQL, add --database-url, or let this user read \
-             {ENVIRONMENT_FILE}"
+            "{folder} has a CA and no database. If the database is on PostgreSQL, add --database-url, or let this \
+             user read {ENVIRONMENT_FILE}"
         );
         Ok(())
     }
@@ -256,9 +256,11 @@ impl DataFolder {
             tracing::warn!("{} is now encrypted, and useless without its passphrase", path.display());
         }
         if fs::metadata(path)?.permissions().mode() & 0o077 != 0 {
-            let refusal = |error| anyhow!("Others can read {}, and that cannot be changed: {error}", path.display());
+            let refusal = |error| {
+                anyhow!("Other users can read {}, and its permissions cannot be changed: {error}", path.display())
+            };
             fs::set_permissions(path, fs::Permissions::from_mode(0o600)).map_err(refusal)?;
-            tracing::warn!("Others could read {}. Now only its owner can", path.display());
+            tracing::warn!("Other users could read {}. Now only its owner can", path.display());
         }
         Ok(())
     }

@@ -26,8 +26,8 @@ pub async fn check_servers(application: &Application, findings: &mut Findings) -
             ),
             _ => findings.warning(
                 SUBJECT,
-                format!("{name} was last heard at {}", server.seen_at.format("%F %R UTC")),
-                "Start it. One that is gone for good is forgotten after a day",
+                format!("{name} was last seen at {}", server.seen_at.format("%F %R UTC")),
+                "Start that server. A server that stays down is removed from the list after a day",
             ),
         }
     }
@@ -35,10 +35,10 @@ pub async fn check_servers(application: &Application, findings: &mut Findings) -
         servers.iter().filter(|server| server.state.is_running()).map(|server| &server.profile).collect();
     if let Some([one, other]) = running.windows(2).find(|pair| pair[0].settings != pair[1].settings) {
         let message = format!(
-            "{} and {} differ in their compilers, readers, cap, logins, providers or queues",
+            "{} and {} differ in their compilers, readers, max_runs, SSH logins, providers or queues",
             one.name, other.name
         );
-        findings.problem(SUBJECT, message, "Give each the same config file");
+        findings.problem(SUBJECT, message, "Give every server the same config file");
     }
     Ok(())
 }

@@ -39,8 +39,11 @@ pub async fn check_parked_executions(services: &Services, findings: &mut Finding
         let reason = execution.ok().and_then(|execution| execution.reason).unwrap_or_default();
         findings.problem(
             "executions",
-            format!("Execution #{id} needs a person. {reason}").trim_end(),
-            format!("Repair its row and run `thenward workflow resume {id}`, or run `thenward workflow cancel {id}`"),
+            format!("Execution #{id} cannot continue by itself. {reason}").trim_end(),
+            format!(
+                "Repair its row in the database and run `thenward workflow resume {id}`, or run `thenward workflow \
+                 cancel {id}`"
+            ),
         );
     }
     Ok(())
@@ -78,7 +81,8 @@ pub async fn check_missing_crl(services: &Services, findings: &mut Findings) -> 
         findings.warning(
             "certificates",
             format!("Certificates that were revoked since the backup of {backup_time} may be valid again"),
-            "Present a newer CRL at /access/suspended or with `thenward cert recover`, or say there that you have none",
+            "Present a newer CRL at /access/suspended or with `thenward cert recover`, or declare there that you \
+             have none",
         );
     }
     Ok(())

@@ -11,7 +11,7 @@ pub async fn check_groups(services: &Services, config: &Config, findings: &mut F
     let of_ldap = config.ldap.iter().flat_map(|ldap| &ldap.groups).map(|group| ("LDAP", group));
     for (provider, group) in of_oidc.chain(of_ldap) {
         if let Some(claims) = services.accounts.describe_claims(&Actor::CommandLine, &group.rights).await? {
-            let message = format!("A node can put itself into the limit of the {provider} group {}", group.name);
+            let message = format!("A node can put itself within the node limit of the {provider} group {}", group.name);
             findings.warning("limits", message, format!("The limit {}", claims.trim_end_matches('.')));
         }
     }

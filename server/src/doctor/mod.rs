@@ -70,27 +70,36 @@ async fn check_database(data: &DataFolder, findings: &mut Findings) -> anyhow::R
     let (store, schema) = match open_store(data).await {
         Ok(opened) => opened,
         Err(error) => {
-            let fix = "Check that it is running, that its URL is right, and that it is this release's";
+            let fix = "Check that the database is running, that its URL is right, and that it is for this release of \
+                       Thenward";
             findings.problem("database", error, fix);
             return Ok(None);
         }
     };
     let Some(start) = LastStart::read(data) else {
-        findings.problem("database", "No server has been started on it", first_start_fix);
+        findings.problem("database", "No server has been started with this data folder", first_start_fix);
         return Ok(None);
     };
     if schema < Store::schema() {
-        findings.problem("database", "It is an older release's", "Restart the server, which migrates it");
+        findings.problem("database", "The database is from an older release", "Restart the server, which migrates it");
         return Ok(None);
     }
     let location = data.location()?;
     findings.ok("database", format!("{location} answers"));
     if location.is_unverified() {
         let fix = "Add sslmode=verify-full to its URL, and sslrootcert=FILE for a CA of your own";
-        findings.warning("database", "Its certificate is not checked, so another host could pose as it", fix);
+        findings.warning(
+            "database",
+            "The database's certificate is not verified, so another host could pose as the database",
+            fix,
+        );
     }
     if store.can_be_shared() && !store.read().keeps_session_settings().await? {
-        findings.problem("database", "Its connections lose their settings", "Set PgBouncer's pool_mode to session");
+        findings.problem(
+            "database",
+            "Database connections lose their session settings",
+            "Set PgBouncer's pool_mode to session",
+        );
     }
     Ok(Some((store, start)))
 }

@@ -28,8 +28,9 @@ pub async fn check_compilers(
     if start.compilers.is_empty() && config.puppetdb.is_none() {
         findings.warning(
             SUBJECT,
-            "No Puppet Server may send anything here",
-            "Make a token under Sources, and run the `thenward connect` that it shows on each of them",
+            "No Puppet Server is allowed to send data here",
+            "Create a token on the Sources page, and run the `thenward connect` command that it shows on each Puppet \
+             Server",
         );
     }
     let services = &application.services;
@@ -47,7 +48,7 @@ pub async fn check_compilers(
                 );
             }
             Some(at) if application.core.now() - at < MAX_COMPILER_SILENCE => {
-                findings.ok(SUBJECT, format!("{name} last sent at {}", at.format("%F %R UTC")))
+                findings.ok(SUBJECT, format!("{name} last sent data at {}", at.format("%F %R UTC")))
             }
             _ => findings.warning(
                 SUBJECT,
@@ -128,7 +129,10 @@ fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, findings: &m
         problem("Commands go only to the other PuppetDB", "Set command_broadcast = true in puppetdb.conf");
     }
     if is_secondary && !config.commands.hides_refusals() {
-        problem("A refusal here would fail a compile", "Remove beside_puppetdb = false from [commands]");
+        problem(
+            "A command that Thenward refuses would fail a compile",
+            "Remove beside_puppetdb = false from [commands]",
+        );
     }
     if is_sound {
         findings.ok(SUBJECT, format!("{} sends facts, catalogs and reports here", confdir.display()));

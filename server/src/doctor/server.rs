@@ -35,7 +35,7 @@ pub fn check_disk(data: &DataFolder, findings: &mut Findings) -> anyhow::Result<
     let folder = data.folder.display();
     let free = disk.f_bavail * disk.f_frsize;
     let message = format!("{folder} has {} MiB free", free >> 20);
-    let fix = "Make room, or shorten runs under [retention]";
+    let fix = "Free some disk space, or lower “runs” under [retention]";
     match free {
         ..FULL_DISK_BYTES => findings.problem("disk", message, fix),
         FULL_DISK_BYTES..LOW_DISK_BYTES => findings.warning("disk", message, fix),
@@ -47,7 +47,7 @@ pub fn check_disk(data: &DataFolder, findings: &mut Findings) -> anyhow::Result<
     if let Some(stray) = files.find(|file| file.metadata().is_ok_and(has_other_owner)) {
         findings.problem(
             "disk",
-            format!("{} belongs to another user than its folder", stray.path().display()),
+            format!("{} has a different owner from its folder", stray.path().display()),
             format!("chown -R {owner} {folder}"),
         );
     }
@@ -78,7 +78,7 @@ pub async fn check_names(data: &DataFolder, config: &Config, start: &LastStart, 
             continue;
         }
         if resolves(name, config).await {
-            findings.ok("names", format!("{name} resolves, and the fleet listener's certificate has it"));
+            findings.ok("names", format!("{name} resolves, and is in the fleet listener's certificate"));
         } else {
             let fix = "Add it to DNS, or put the name that nodes use first in names under [server]";
             findings.warning("names", format!("{name} does not resolve here"), fix);
@@ -145,7 +145,7 @@ pub async fn check_clock(store: &Store, findings: &mut Findings) -> anyhow::Resu
         findings.problem("clock", format!("{source} is {length} {side} this machine"), fix);
     }
     if all_agree {
-        findings.ok("clock", "It agrees with the database, the event log and the last reports");
+        findings.ok("clock", "The clock agrees with the database, the event log and the last reports");
     }
     Ok(())
 }
@@ -157,7 +157,7 @@ pub async fn check_certificates(
     findings: &mut Findings,
 ) -> anyhow::Result<()> {
     if let Err(error) = ServerCertificates::new(application, config.site_ca.clone()) {
-        findings.problem("certificates", error, "Mend the files that [site_ca] names");
+        findings.problem("certificates", error, "Correct the files that [site_ca] names");
     }
     let alarms = application.expiries.alarms().await?;
     let (of_nodes, others): (Vec<Expiry>, _) = alarms.into_iter().partition(|expiry| expiry.kind == ExpiryKind::Node);
@@ -174,7 +174,7 @@ pub async fn check_certificates(
         let message = format!("{} will not renew in time", count(of_nodes.len(), "node"));
         findings.warning("certificates", message, "Run the workflow renew on them");
     } else if others.is_empty() {
-        findings.ok("certificates", "None needs a person within 90 days");
+        findings.ok("certificates", "No certificate needs manual renewal within 90 days");
     }
     Ok(())
 }
@@ -184,25 +184,25 @@ pub fn check_web_certificate(config: &Config, findings: &mut Findings) {
     let Some(path) = &config.web.cert_file else { return };
     let pem = match operator_acceptor(&config.web).and_then(|_| read_text(path)) {
         Ok(pem) => pem,
-        Err(error) => return findings.problem("web", error, "Mend the files that [web] names"),
+        Err(error) => return findings.problem("web", error, "Correct the files that [web] names"),
     };
     match Issued::read(&pem).map(|issued| issued.peer.expires_at) {
         Ok(expires_at) if expires_at - Utc::now() < WEB_CERTIFICATE_NOTICE => {
             let message = format!("{} expires on {}", path.display(), expires_at.format("%F"));
-            findings.problem("web", message, "Replace it. The server needs no restart");
+            findings.problem("web", message, "Replace the certificate. The server needs no restart");
         }
-        _ => findings.ok("web", "The operator listener's certificate and key go together"),
+        _ => findings.ok("web", "The operator listener's certificate matches its key"),
     }
 }
 
 pub async fn check_backup(application: &Application, findings: &mut Findings) -> anyhow::Result<()> {
     match application.last_backup().await? {
         Some(at) if application.core.now() - at < MAX_BACKUP_AGE => {
-            findings.ok("backup", format!("The last was made on {}", at.format("%F")));
+            findings.ok("backup", format!("The last backup was made on {}", at.format("%F")));
         }
         _ => findings.warning(
             "backup",
-            "None has been made in two days",
+            "No backup has been made in two days",
             "Run `thenward backup FILE` each day, and copy the file elsewhere",
         ),
     }
@@ -227,7 +227,8 @@ pub async fn check_former_users(services: &Services, findings: &mut Findings) ->
     let counts = services.accounts.owned_counts(&Actor::CommandLine).await?;
     if let Some(name) = &counts.former_users {
         let things = count(counts.users[name], "thing");
-        let message = format!("The service account {name} owns {things} whose maker had left before the upgrade");
+        let message =
+            format!("The service account {name} owns {things} whose creator had been removed before the upgrade");
         let fix = format!("See `thenward owned list --user {name}`. Hand over what is needed, and remove the account");
         findings.warning("owners", message, fix);
     }
@@ -237,7 +238,7 @@ pub async fn check_former_users(services: &Services, findings: &mut Findings) ->
 pub async fn check_automation(services: &Services, findings: &mut Findings) -> anyhow::Result<()> {
     if let Some(pause) = services.triggers.automation(&Actor::CommandLine).await?.paused {
         let who = if pause.by == thenward_services::RESTORE { "Restoring a backup" } else { &pause.by };
-        let message = format!("{who} paused it on {}", pause.at.format("%F"));
+        let message = format!("{who} paused automation on {}", pause.at.format("%F"));
         findings.warning("automation", message, "Resume it on the Automation page");
     }
     Ok(())

@@ -18,10 +18,15 @@ pub async fn check_directory(config: &Config, findings: &mut Findings) {
     };
     for ServerReport { url, missing_groups } in directory.examine().await {
         match missing_groups {
-            Ok(missing) if missing.is_empty() => findings.ok(SUBJECT, format!("{url} shows users and every group")),
+            Ok(missing) if missing.is_empty() => {
+                findings.ok(SUBJECT, format!("{url} returns users and every configured group"))
+            }
             Ok(missing) => findings.problem(
                 SUBJECT,
-                format!("{url} shows no group, or several, for {}. Leaving a group removes nobody", some_of(&missing)),
+                format!(
+                    "{url} shows no group, or several, for {}. A user who leaves a group keeps their access",
+                    some_of(&missing)
+                ),
                 "Under [ldap], give each group's DN, or take it out of “groups”",
             ),
             Err(why) => findings.problem(
@@ -38,7 +43,7 @@ pub async fn check_unconfirmed_users(services: &Services, findings: &mut Finding
         findings.warning(
             SUBJECT,
             format!("The groups of {} cannot be confirmed, so their sessions end early. {problem}", some_of(&names)),
-            "Remove the cause, as docs/reference/sign-in.md describes. If they have left, remove them on the Access page",
+            "Remove the cause, as /help/sign-in describes. If the users have left, remove them on the Access page",
         );
     }
     Ok(())

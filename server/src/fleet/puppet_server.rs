@@ -90,7 +90,8 @@ impl PuppetServerClient {
         let origin = &self.origin;
         match status {
             StatusCode::FORBIDDEN => format!(
-                "{origin} refuses this server's certificate. Allow it {path} in auth.conf, and reload Puppet Server"
+                "{origin} refuses this server's certificate. Allow it to use {path} in auth.conf, and reload Puppet \
+                 Server"
             ),
             _ => format!("{origin} answered {status}: {}", shorten(body.trim(), 300)),
         }

@@ -55,7 +55,7 @@ impl ResolvesServerCert for ReloadingCertificate {
             loaded.read_at = Instant::now();
             match read_files(&self.cert_file, &self.key_file) {
                 Ok(key) => loaded.key = key,
-                Err(error) => tracing::warn!("{error}. The last good certificate stays in use"),
+                Err(error) => tracing::warn!("{error}. The last valid certificate stays in use"),
             }
         }
         Some(loaded.key.clone())
@@ -76,7 +76,7 @@ pub fn read_certified_key(
     let key = PrivateKeyDer::from_pem_slice(read_text(key_file)?.as_bytes())
         .map_err(|_| anyhow!("{} holds no unencrypted key in PEM form", key_file.display()))?;
     let certified = CertifiedKey::from_der(chain, key, &crypto_provider())
-        .map_err(|error| anyhow!("{} does not go with {}: {error}", key_file.display(), cert_file.display()))?;
+        .map_err(|error| anyhow!("{} does not match {}: {error}", key_file.display(), cert_file.display()))?;
     Ok(Arc::new(certified))
 }
 

@@ -32,16 +32,16 @@ pub struct Options {
     /// The address for agents and Puppet, with TLS [default: 0.0.0.0:8151]
     #[arg(long, value_name = "ADDR")]
     fleet_listen: Option<String>,
-    /// A name that nodes reach this server by. Its host name and localhost are always covered
+    /// A name that nodes reach this server by. The certificate always includes the host name and localhost
     #[arg(long = "server-name", value_name = "NAME")]
     server_names: Vec<String>,
-    /// The name in a Puppet Server's certificate. It may send commands and reports for any node, query and classify
+    /// The certname of a Puppet Server, which may send commands and reports for any node, query and classify
     #[arg(long = "compiler", value_name = "CERTNAME")]
     compilers: Vec<String>,
-    /// The name in a certificate that may query, such as Bolt's or Puppetboard's
+    /// The certname of a client that may only query, such as Bolt or Puppetboard
     #[arg(long = "reader", value_name = "CERTNAME")]
     readers: Vec<String>,
-    /// The most Puppet runs that workflows may have under way at once [default: no cap]
+    /// The maximum number of Puppet runs that workflows may have under way at once [default: no limit]
     #[arg(long, value_name = "COUNT")]
     max_runs: Option<NonZeroU32>,
 }
@@ -91,7 +91,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
 /// Replaces this process with a new server that has the same arguments. It returns only if that fails.
 fn start_again() -> anyhow::Result<()> {
-    tracing::info!("Starting again, since a Puppet Server has been connected or disconnected");
+    tracing::info!("Restarting, because a Puppet Server has been connected or disconnected");
     let mut arguments = std::env::args_os();
     let name = arguments.next().unwrap_or_default();
     Err(Command::new(std::env::current_exe()?).arg0(name).args(arguments).exec().into())

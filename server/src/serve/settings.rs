@@ -170,7 +170,10 @@ fn puppet_conf(config: &Config, fleet_url: &Url) -> anyhow::Result<BTreeMap<Stri
     let is_plain = |(name, value): (&String, &String)| {
         name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') && !value.contains(char::is_control)
     };
-    ensure!(settings.iter().all(is_plain), "Under [bootstrap], each setting of Puppet's has a plain name and one line");
+    ensure!(
+        settings.iter().all(is_plain),
+        "Under [bootstrap], the name of a Puppet setting may have only a-z and _, and its value must be one line"
+    );
     Ok(settings)
 }
 

@@ -47,7 +47,7 @@ impl Goal {
     fn obstacle(self, finding: Finding) -> Option<String> {
         match (self, finding) {
             (Self::Ready, Finding::Up) | (Self::Gone, Finding::Down(_)) => None,
-            (Self::Gone, Finding::Up) => Some("It still answers".to_owned()),
+            (Self::Gone, Finding::Up) => Some("The check still succeeds".to_owned()),
             (_, Finding::Down(reason) | Finding::Unclear(reason)) => Some(reason),
         }
     }
@@ -77,7 +77,7 @@ pub async fn repeat_until(job: &mut Job, watch: &RepeatedCheck, goal: Goal) -> R
             job.output.write_line(&format!("{check}: {word}"));
             return Ok(Outcome::succeeded());
         }
-        let reason = obstacle.unwrap_or_else(|| format!("It has passed {passes} of {} times", watch.passes));
+        let reason = obstacle.unwrap_or_else(|| format!("The check has passed {passes} of {} times", watch.passes));
         if reason != last_reason {
             job.output.write_line(&format!("{check}: not {word}. {reason}"));
             last_reason = reason;
@@ -171,9 +171,9 @@ async fn check_http(
         Some(expected) => status == expected,
         None => status.is_success() || status.is_redirection(),
     };
-    ensure!(is_expected, "It answered {status}");
+    ensure!(is_expected, "The HTTP status was {status}");
     if let Some(text) = expected_text {
-        ensure!(response.body().contains(text), "Its answer lacks “{text}”");
+        ensure!(response.body().contains(text), "The response does not contain “{text}”");
     }
     Ok(())
 }

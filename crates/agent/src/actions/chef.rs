@@ -23,10 +23,12 @@ struct Summary {
 
 pub async fn run(job: &mut Job, program: &Path, converge: &Converge) -> Result<Outcome, Stop> {
     if !converge.tags.is_empty() {
-        return Ok(Outcome::failed("Chef takes no tags"));
+        return Ok(Outcome::failed("Chef runs do not support tags"));
     }
     if converge.environment.is_some() {
-        return Ok(Outcome::failed("Chef takes no environment here, because it would keep it for every later run"));
+        return Ok(Outcome::failed(
+            "An environment cannot be set for one Chef run, because Chef would keep it for every later run",
+        ));
     }
     // A forked run would turn every exit code into 1. Chef waits for its own scheduled run, until the step's timeout.
     let program = Program::new(program)

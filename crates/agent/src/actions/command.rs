@@ -60,8 +60,9 @@ fn as_variables(values: &JsonObject) -> Result<Vec<(String, String)>, String> {
     for (name, value) in values {
         let text = if *value == Value::Null { Some(String::new()) } else { variable_text(value) };
         let limit = MAX_VARIABLE_BYTES >> 10;
-        let text =
-            text.ok_or_else(|| format!("“{name}” is over {limit} KiB or has a NUL, so no variable can hold it"))?;
+        let text = text.ok_or_else(|| {
+            format!("The parameter “{name}” is over {limit} KiB or has a NUL, so it cannot be an environment variable")
+        })?;
         variables.extend([(format!("PT_{name}"), text.clone()), (name.clone(), text)]);
     }
     Ok(variables)

@@ -29,7 +29,7 @@ pub enum Converger {
 
 pub async fn run(job: &mut Job, converge: &Converge) -> Result<Outcome, Stop> {
     if let Some(word) = converge.tags.iter().chain(&converge.environment).find(|word| !is_plain_word(word)) {
-        return Ok(Outcome::failed(format!("“{word}” cannot be a tag or an environment")));
+        return Ok(Outcome::failed(format!("“{word}” is not a valid tag or environment name")));
     }
     if !job.is_resumed {
         if let Err(outcome) = wait_for_scheduled_run(job).await {
@@ -43,9 +43,11 @@ pub async fn run(job: &mut Job, converge: &Converge) -> Result<Outcome, Stop> {
         Some(Converger::Puppet(puppet)) => run_puppet(job, &puppet, converge).await,
         Some(Converger::Chef(program)) => super::chef::run(job, &program, converge).await,
         // A site's command knows nothing of noop, tags or environments, and would enforce everything.
-        Some(Converger::Command(_)) if converge.noop => Ok(Outcome::not_tried("a --converge-command has no noop")),
+        Some(Converger::Command(_)) if converge.noop => {
+            Ok(Outcome::not_tried("a --converge-command does not support noop"))
+        }
         Some(Converger::Command(_)) if *converge != Converge::default() => {
-            Ok(Outcome::failed("A --converge-command takes no tags or environment"))
+            Ok(Outcome::failed("A --converge-command does not support tags or an environment"))
         }
         Some(Converger::Command(program)) => run_command(job, &program).await,
         None => Ok(Outcome::failed("This node has no Puppet or Chef, and its agent has no --converge-command")),
@@ -58,14 +60,14 @@ pub async fn wait_for_scheduled_run(job: &mut Job) -> Result<(), Box<Outcome>> {
     if !is_locked(&*job.host, &run_lock).await {
         return Ok(());
     }
-    job.output.write_line("Waiting for Puppet's own run to end");
+    job.output.write_line("Waiting for another Puppet run to end");
     let unlocked = async {
         while is_locked(&*job.host, &run_lock).await {
             tokio::time::sleep(LOCK_POLL_INTERVAL).await;
         }
     };
     let waited = job.unless_stopped(unlocked).await;
-    waited.map_err(|stop| Box::new(stop.while_waiting("Puppet's own run still held its lock")))
+    waited.map_err(|stop| Box::new(stop.while_waiting("Another Puppet run still held the lock")))
 }
 
 /// Runs a `--converge-command`, whose exit code is read like Puppet's detailed exit codes.

@@ -170,7 +170,7 @@ impl Stop {
 impl From<Stop> for Outcome {
     fn from(stop: Stop) -> Self {
         match stop {
-            Stop::Cancelled => Self::because(JobEnding::Cancelled, "Stopped by a cancel"),
+            Stop::Cancelled => Self::because(JobEnding::Cancelled, "The job was cancelled"),
             Stop::TimedOut => Self::failed("The step's timeout ran out, so the job was stopped"),
             Stop::Lost => Self::because(
                 JobEnding::Unknown,

@@ -16,7 +16,7 @@ use crate::packages;
 use crate::updates::{Records, without_architecture};
 
 const NOT_ALLOWED: &str =
-    "This node does not allow patching: its agent has --no-patching, or its SSH login no_patching";
+    "This node does not allow patching: its agent was started with --no-patching, or its SSH login sets no_patching";
 /// How long a stop waits for word that the installation has begun, which over SSH arrives late.
 const STOP_DELAY: Duration = Duration::from_secs(2);
 
@@ -59,7 +59,7 @@ fn program_for(job: &Job, patch: &Patch) -> Result<Program, String> {
     }
     let only = Patch::patterns(&patch.packages)?;
     if only.is_empty() && !patch.packages.is_empty() {
-        return Err("With its templates filled, “packages” names none, so nothing was updated".into());
+        return Err("“packages” is empty after its templates are filled in, so nothing was updated".into());
     }
     let flag = |is_set: bool| if is_set { "yes" } else { "" }.to_owned();
     let variables = [
@@ -104,7 +104,7 @@ fn read_record(records: &Records) -> PatchRecord {
 fn summarize(patch: &Patch, record: &PatchRecord, records: &Records) -> String {
     let mut sentences = vec![match (record.changes.len(), patch.noop) {
         (0, _) => "Nothing to install".to_owned(),
-        (changed, true) => format!("It would change {}", count(changed, "package")),
+        (changed, true) => format!("Would change {}", count(changed, "package")),
         (changed, false) => format!("Changed {}", count(changed, "package")),
     }];
     let lists = [

@@ -21,7 +21,7 @@ pub async fn probe(host: Arc<dyn Host>, tools: Tools, check: Option<Check>) -> R
     let mut job = Job::new(host, tools, Output::new(std::io::sink()), Instant::now() + PROBE_TIMEOUT);
     match check::run_once(&mut job, &check, check::Goal::Ready).await {
         Ok(reading) => reading,
-        Err(_) => Finding::Down(format!("It took over {} s", PROBE_TIMEOUT.as_secs())).into(),
+        Err(_) => Finding::Down(format!("The check took over {} s", PROBE_TIMEOUT.as_secs())).into(),
     }
 }
 

@@ -57,7 +57,7 @@ pub async fn state(job: &mut Job, name: &str) -> Result<ServiceState, Stop> {
 }
 
 fn check_name(name: &str) -> Result<(), String> {
-    if is_plain_word(name) { Ok(()) } else { Err(format!("“{name}” cannot be the name of a service")) }
+    if is_plain_word(name) { Ok(()) } else { Err(format!("“{name}” is not a valid service name")) }
 }
 
 fn uses_systemd(job: &Job) -> bool {

@@ -19,7 +19,7 @@ pub async fn reboot(job: &mut Job, when: Reboot) -> Result<Option<Outcome>, Stop
     if !job.is_resumed
         && let Err(error) = job.host.record_boot_id(&job.tools.boot_id_file, give_up_at).await
     {
-        let reason = format!("The boot id cannot be noted, so the node was not rebooted: {error}");
+        let reason = format!("The boot id cannot be recorded, so the node was not rebooted: {error}");
         return Ok(Some(Outcome::failed(reason)));
     }
     let command = match &job.tools.reboot_command {
@@ -46,9 +46,9 @@ pub async fn reboot(job: &mut Job, when: Reboot) -> Result<Option<Outcome>, Stop
         _ if records.needs_reboot() == Some(false) => {
             Some(Outcome::because(JobEnding::Succeeded, "No reboot is needed"))
         }
-        _ if records.has("unsupported") => {
-            Some(Outcome::failed("Without apt or dnf, it cannot tell whether to reboot"))
-        }
+        _ if records.has("unsupported") => Some(Outcome::failed(
+            "This node has neither apt nor dnf, so Thenward cannot tell whether a reboot is needed",
+        )),
         // A signal is most likely the shutdown itself.
         Ok(Ok(status)) if status.code().is_none_or(|code| code == 0) => None,
         Err(Stop::Lost) => None,
@@ -91,7 +91,7 @@ pub async fn enable(job: &mut Job, owner: Option<&str>) -> Outcome {
         None => lock.execution == Some(job.execution),
     };
     if !may_remove {
-        return Outcome::because(JobEnding::Succeeded, format!("Left disabled: {}", Disabled::from(lock)));
+        return Outcome::because(JobEnding::Succeeded, format!("Puppet was left disabled: {}", Disabled::from(lock)));
     }
     match job.host.remove(&job.tools.disabled_lock.path).await {
         Ok(()) => Outcome::succeeded(),
@@ -112,7 +112,7 @@ pub async fn refresh_crl(job: &mut Job) -> Result<Outcome, Stop> {
 pub async fn bootstrap(job: &mut Job) -> Result<Outcome, Stop> {
     match job.bootstrap.take() {
         Some(script) => process::run_for_outcome(job, Program::shell(script), "The bootstrap").await,
-        None => Ok(Outcome::because(JobEnding::Succeeded, "It has its agent already")),
+        None => Ok(Outcome::because(JobEnding::Succeeded, "The node already has an agent")),
     }
 }
 

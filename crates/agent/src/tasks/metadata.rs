@@ -64,7 +64,7 @@ pub struct ModulePath<'a> {
 impl Metadata {
     /// Stands for metadata that cannot be read, so that lists and forms say why the task will not run.
     pub fn broken(why: String) -> Self {
-        Self { description: Some(format!("It cannot be run, because {why}")), ..Self::default() }
+        Self { description: Some(format!("This task cannot be run, because {why}")), ..Self::default() }
     }
 
     pub fn describe(&self, name: &str) -> Task {

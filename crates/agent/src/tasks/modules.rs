@@ -60,7 +60,7 @@ impl Modules<'_> {
 pub fn require_within(root: &Path, path: &Path) -> Result<(), String> {
     match (root.canonicalize(), path.canonicalize()) {
         (Ok(root), Ok(target)) if target.starts_with(&root) => Ok(()),
-        _ => Err(format!("{} leads out of its module, so the task was not run", path.display())),
+        _ => Err(format!("{} points outside its module, so the task was not run", path.display())),
     }
 }
 

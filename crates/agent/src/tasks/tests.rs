@@ -98,5 +98,7 @@ fn metadata_may_repeat_a_key_and_broken_metadata_says_so() {
     let (_root, sources) = sources(&[("tasks/a.json", twice), ("tasks/b.json", "{")]);
     let listed = sources.list();
     assert!(listed[0].private);
-    assert!(listed[1].description.as_ref().unwrap().starts_with("It cannot be run, because b.json cannot be read"));
+    assert!(
+        listed[1].description.as_ref().unwrap().starts_with("This task cannot be run, because b.json cannot be read")
+    );
 }

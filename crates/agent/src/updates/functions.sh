@@ -95,7 +95,7 @@ apt_prepare() {
   unfinished=$(dpkg-query --show --showformat ' ${Package} is ${db:Status-Status}\n' | grep -E ' is (half-|unpacked)')
   if [ "$unfinished" ]; then
     dpkg --audit
-    printf 'Error: dpkg has not finished an earlier change, which "dpkg --configure -a" may mend:\n%s\n' "$unfinished"
+    printf 'Error: dpkg has not finished an earlier change, which "dpkg --configure -a" may repair:\n%s\n' "$unfinished"
     return 1
   fi
 }

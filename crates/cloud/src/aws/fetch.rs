@@ -40,7 +40,7 @@ pub(super) async fn credentials(source: &Source) -> Result<Credentials> {
 
 /// Runs a `credential_process`. Its standard error is discarded, since it may hold a secret.
 async fn run_process(program: &str, arguments: &[String]) -> Result<Credentials> {
-    let cannot_run = |error: std::io::Error| Error(format!("It cannot be run: {error}"));
+    let cannot_run = |error: std::io::Error| Error(format!("The program cannot be run: {error}"));
     let mut command = tokio::process::Command::new(program);
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
     let mut child = command.spawn().map_err(cannot_run)?;
@@ -50,14 +50,15 @@ async fn run_process(program: &str, arguments: &[String]) -> Result<Credentials>
             stdout.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut output).await.map_err(cannot_run)?;
         }
         if output.len() as u64 > MAX_OUTPUT_BYTES {
-            return Err(Error(format!("It printed more than {} MiB", MAX_OUTPUT_BYTES >> 20)));
+            return Err(Error(format!("The program printed more than {} MiB", MAX_OUTPUT_BYTES >> 20)));
         }
         child.wait().await.map_err(cannot_run)
     };
     let ended = tokio::time::timeout(PROCESS_TIMEOUT, run_to_end).await;
-    let status = ended.map_err(|_| Error(format!("It did not end in {} seconds", PROCESS_TIMEOUT.as_secs())))??;
+    let status =
+        ended.map_err(|_| Error(format!("The program did not end in {} seconds", PROCESS_TIMEOUT.as_secs())))??;
     if !status.success() {
-        return Err(Error(format!("It failed ({status}). Run it as the server's user to see why")));
+        return Err(Error(format!("The program failed ({status}). Run it as the server's user to see why")));
     }
     let answer = parse_json(&thenward_files::decode_lossy(&output))?;
     if answer["Version"] != 1 {
@@ -132,7 +133,8 @@ fn metadata_client() -> Result<reqwest::Client> {
 
 fn token_header(token: &str) -> Result<HeaderValue> {
     let header = HeaderValue::from_str(token.trim());
-    let mut header = header.map_err(|_| Error("Its token has a line break or another control character".into()))?;
+    let mut header =
+        header.map_err(|_| Error("The authorization token has a line break or another control character".into()))?;
     header.set_sensitive(true);
     Ok(header)
 }
@@ -155,12 +157,13 @@ fn read_fields<'a>(field: impl Fn(&str) -> Option<&'a str>) -> Result<Credential
     let find = |name: &str| field(name).map(str::trim).filter(|value| !value.is_empty());
     let require = |name: &str| find(name).ok_or_else(|| Error(format!("The answer has no {name}")));
     let expiry = find("Expiration").map(DateTime::parse_from_rfc3339).transpose();
-    let expiry = expiry.map_err(|_| Error("The answer's Expiration is not like 2030-01-31T12:00:00Z".into()))?;
+    let expiry =
+        expiry.map_err(|_| Error("The answer's Expiration is not a time such as 2030-01-31T12:00:00Z".into()))?;
     let id = require("AccessKeyId")?;
     let token = find("SessionToken").or_else(|| find("Token"));
     // The id and the token are sent in headers, which cannot hold every character.
     if !id.chars().chain(token.unwrap_or_default().chars()).all(|character| character.is_ascii_graphic()) {
-        return Err(Error("The answer's AccessKeyId or session token has a character that no key has".into()));
+        return Err(Error("The answer's AccessKeyId or session token has an invalid character".into()));
     }
     Ok(Credentials::new(id, require("SecretAccessKey")?, token.map(Into::into), expiry.map(Into::into), "fetched"))
 }
@@ -224,8 +227,8 @@ mod tests {
             ("yes hunter2".into(), "more than 1 MiB"),
             (printing(r#""Version": 2"#), "Version is not 1"),
             (printing(r#""Version": 1"#), "has no AccessKeyId"),
-            (printing(r#""Version": 1, "AccessKeyId": "A\nB""#), "a character that no key has"),
-            (printing(r#""Version": 1, "AccessKeyId": "A", "Expiration": "soon""#), "Expiration is not like"),
+            (printing(r#""Version": 1, "AccessKeyId": "A\nB""#), "an invalid character"),
+            (printing(r#""Version": 1, "AccessKeyId": "A", "Expiration": "soon""#), "Expiration is not a time"),
             (printing(r#""Version": 1, "AccessKeyId": "A", "Expiration": "2001-01-01T00:00:00Z""#), "in the past"),
         ] {
             let why = credentials(&script(&text)).await.unwrap_err().0;

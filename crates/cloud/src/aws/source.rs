@@ -216,7 +216,7 @@ fn read_profile(path: &Path, name: &str) -> Result<Option<Profile>> {
     // Quotes are kept, because they group the words of a `credential_process`.
     let options = ini::ParseOption { enabled_quote: false, enabled_escape: false, ..ini::ParseOption::default() };
     let file = ini::Ini::load_from_str_opt(&text, options).map_err(|error| {
-        Error(format!("Cannot use {}: line {} is not as in ~/.aws/credentials", path.display(), error.line))
+        Error(format!("Cannot use {}: line {} is not in the format of ~/.aws/credentials", path.display(), error.line))
     })?;
     let section = file.section(Some(format!("profile {name}"))).or_else(|| file.section(Some(name)));
     let Some(section) = section else { return Ok(None) };

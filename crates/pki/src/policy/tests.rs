@@ -34,8 +34,8 @@ fn with_token(mut fields: Value) -> Value {
 #[test]
 fn with_no_rules_a_good_token_signs_unless_anything_is_in_doubt() {
     let no_rules = json!([]);
-    assert_verdict(&no_rules, json!({}), "hold : It has no enrolment token*");
-    assert_verdict(&no_rules, with_token(json!({})), "sign web: It has the enrolment token 7");
+    assert_verdict(&no_rules, json!({}), "hold : The request has no enrolment token*");
+    assert_verdict(&no_rules, with_token(json!({})), "sign web: The request has the enrolment token 7");
     assert_verdict(&no_rules, with_token(json!({ "extensions": { "pp_role": "web" } })), "sign web*");
     assert_verdict(&no_rules, with_token(json!({ "extensions": { "pp_role": "vault" } })), "hold*the role “vault”*");
     assert_verdict(
@@ -49,7 +49,7 @@ fn with_no_rules_a_good_token_signs_unless_anything_is_in_doubt() {
     assert_verdict(&no_rules, with_token(json!({ "circumstances": { "warnings": ["In use"] } })), "hold*In use");
     let used_up_token =
         json!({ "circumstances": { "voucher": { "token": 7, "grant": { "role": "web" }, "fault": "is used up" } } });
-    assert_verdict(&no_rules, used_up_token, "hold : Its enrolment token 7 is used up");
+    assert_verdict(&no_rules, used_up_token, "hold : The request's enrolment token 7 is used up");
 }
 
 #[test]
@@ -86,8 +86,8 @@ fn a_program_is_asked_last_and_the_request_is_held_if_it_gives_no_answer() {
 #[test]
 fn a_faulty_rule_is_named_with_its_fault() {
     for (fields, fault) in [
-        (json!({}), "would sign everything"),
-        (json!({ "names": ["web*", "*.*"] }), "would sign everything"),
+        (json!({}), "would sign every request"),
+        (json!({ "names": ["web*", "*.*"] }), "would sign every request"),
         (json!({ "names": ["^web.+$"] }), "not a pattern"),
         (json!({ "networks": ["10.0.0.0/33"] }), "not a network"),
         (json!({ "extensions": { "pp_rol": "x" } }), "not one of Puppet's"),

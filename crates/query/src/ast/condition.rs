@@ -169,7 +169,7 @@ fn comparison(entity: Entity, operator: &str, name: &Value, operand: &Value) -> 
             return match state.to_lowercase().as_str() {
                 "any" => Ok(Filter::Test(field, Test::IsNull(false))),
                 state @ ("active" | "inactive") => Ok(Filter::equals(field, state)),
-                _ => refuse("“node_state” is active, inactive or any"),
+                _ => refuse("“node_state” must be active, inactive or any"),
             };
         }
         ("=", Some("type"), _) if entity == Entity::Reports && operand == "any" => return Ok(Filter::All(Vec::new())),
@@ -243,7 +243,7 @@ fn compile_pattern(source: &str) -> Result<Regex> {
     // Splitting at each escaped backslash first leaves only the backslashes that start another escape.
     let mut escapes = source.split("\\\\").flat_map(|part| part.split('\\').skip(1));
     if escapes.any(|escaped| escaped.starts_with(['b', 'B', '<', '>'])) {
-        return Err(unusable("\\b, \\B, \\< and \\> mean other things to PuppetDB"));
+        return Err(unusable("\\b, \\B, \\< and \\> have different meanings in PuppetDB"));
     }
     let built = RegexBuilder::new(source).dot_matches_new_line(true).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
     built.map_err(|error| unusable(&describe_regex_error(source, &error)))

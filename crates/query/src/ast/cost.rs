@@ -29,7 +29,7 @@ pub fn check(ast: &Value) -> Result<()> {
 /// Returns a list of fields unless it is too long. There is a limit because each field is copied for every row.
 pub fn check_field_count(fields: &[Value]) -> Result<&[Value]> {
     if fields.len() > MAX_FIELDS {
-        return refuse(format!("A list of fields may have at most {MAX_FIELDS}"));
+        return refuse(format!("A list of fields may have at most {MAX_FIELDS} entries"));
     }
     Ok(fields)
 }

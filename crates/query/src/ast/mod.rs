@@ -24,7 +24,7 @@ fn split_clause(clause: &Value) -> Result<(&str, &[Value])> {
 
 /// Refuses a clause whose operands do not suit its operator.
 fn malformed<T>(clause: &Value) -> Result<T> {
-    refuse(format!("{} does not have the form that its operator takes", excerpt(clause)))
+    refuse(format!("{} has the wrong arguments for its operator", excerpt(clause)))
 }
 
 fn field(entity: Entity, name: &Value) -> Result<Field> {
@@ -64,7 +64,7 @@ impl Query {
         };
         match entity {
             Some(entity) if entity != query.entity => {
-                refuse(format!("This route answers for {entity}, not {}", query.entity))
+                refuse(format!("This route queries {entity}, not {}", query.entity))
             }
             _ => Ok(query),
         }
@@ -118,7 +118,7 @@ impl Query {
         match query.outputs.iter().find(is_ungrouped) {
             Some(ungrouped) if query.summarizes() => {
                 let label = ungrouped.label();
-                refuse(format!("“{label}” is extracted beside a function or a grouping, so group by it too"))
+                refuse(format!("“{label}” is extracted together with a function or a grouping, so group by it too"))
             }
             _ => Ok(query),
         }

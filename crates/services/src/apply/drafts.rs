@@ -150,7 +150,8 @@ impl Definitions {
     ) -> Result<Option<Draft>> {
         let draft = self.groups.draft_group(actor, name, text).await?;
         if draft.has_wanted_size() {
-            let why = "Rules and people change “wanted”, so a file that is applied cannot keep it. Use “min” and “max”";
+            let why = "“wanted” cannot be set in an applied file, because scaling rules and users change it. \
+                       Use “min” and “max”";
             return Err(Error::Invalid(why.into()));
         }
         if draft.is_stored(&mut self.core.read()).await? {

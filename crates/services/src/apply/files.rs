@@ -53,6 +53,9 @@ fn definitions_in(actor: &Actor, path: &str, text: &str) -> Result<Vec<(Id, Stri
     };
     path.split_once('/').and_then(in_folder).ok_or_else(|| {
         let folders: Vec<_> = Kind::VARIANTS.iter().filter_map(|kind| kind.folder()).collect();
-        Error::Invalid(format!("A file is {ROLES_FILE}, {POLICY_FILE}, or NAME.yaml in one of {}", folders.join(", ")))
+        Error::Invalid(format!(
+            "A file must be {ROLES_FILE}, {POLICY_FILE}, or NAME.yaml in one of {}",
+            folders.join(", ")
+        ))
     })
 }

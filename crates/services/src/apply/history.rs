@@ -61,7 +61,9 @@ impl History {
             Some(AppliedState::AsApplied) => None,
             Some(AppliedState::Edited) => Some(format!("The {id} has been edited since it was last applied")),
             Some(AppliedState::Deleted) => Some(format!("The {id} has been deleted since it was last applied")),
-            None => stored.contains_key(id).then(|| format!("The {id} was not made from a file, and differs from it")),
+            None => stored
+                .contains_key(id)
+                .then(|| format!("The {id} was not created from a file, and differs from the file being applied")),
         }
     }
 

@@ -91,7 +91,11 @@ impl Definitions {
         let is_current =
             stored_versions(&mut driver.write).await? == stored && History::read(&mut driver.write).await? == history;
         let Some(role_change) = roles.confirm(&mut driver.write).await?.filter(|_| is_current) else {
-            return Err(Error::Outdated("Someone saved a definition meanwhile, so nothing was changed".into()));
+            return Err(Error::Outdated(
+                "Someone saved a definition while the files were being applied, so nothing was changed. Apply them \
+                 again"
+                    .into(),
+            ));
         };
         let mut made = BTreeMap::new();
         let mut problems = Problems::default();
@@ -111,7 +115,11 @@ impl Definitions {
         effects.extend(plan::effects_on_nodes(&role_change));
         let mut warnings = role_change.warnings.clone();
         if !request.prune {
-            warnings.extend(without_file.iter().map(|id| format!("The {id} no longer has a file. Pruning deletes it")));
+            warnings.extend(
+                without_file
+                    .iter()
+                    .map(|id| format!("The {id} no longer has a file. Apply with the prune option to delete it")),
+            );
         }
         let replaced: Vec<_> = made.keys().map(|id| (id.to_string(), stored.get(id))).collect();
         let plan = ApplyPlan {
@@ -136,7 +144,9 @@ impl Definitions {
 /// Fails if the plan is not the one that was shown, or has objections and is not forced.
 fn check_plan(request: &Apply, plan: &ApplyPlan) -> Result<()> {
     if request.digest.as_ref().is_some_and(|digest| *digest != plan.digest) {
-        return Err(Error::Conflict("The plan is no longer the same, so nothing was changed. Plan it again".into()));
+        return Err(Error::Conflict(
+            "The plan has changed since it was previewed, so nothing was changed. Preview it again".into(),
+        ));
     }
     if !request.force && !plan.objections.is_empty() {
         let objections = shorten(&plan.objections.join(". "), 2000);

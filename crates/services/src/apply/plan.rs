@@ -26,7 +26,7 @@ pub(super) fn effects_on_nodes(change: &RoleChange) -> Vec<String> {
     let moves = change.moves.items.iter().take(MAX_MOVES_SHOWN);
     let mut effects: Vec<_> = moves.map(|it| format!("{} {}", it.node, it.describe())).collect();
     if change.moves.total > MAX_MOVES_SHOWN as u64 {
-        effects.push(format!("In all, {} nodes move", change.moves.total));
+        effects.push(format!("In all, {} nodes change role", change.moves.total));
     }
     if change.reclassified > 0 {
         effects.push(format!("The classification of {} changes", count(change.reclassified, "node")));

@@ -93,12 +93,12 @@ impl AbsenceTask {
         }
         for row in &absences.expired {
             let name = &row.node.name;
-            let predicate = "has gone unheard for as long as its role allows";
+            let predicate = "has been out of contact for as long as its role allows";
             self.update_node(write, name, |update| update.add_event(EventKind::NodeExpired, predicate)).await?;
-            self.decommissioner.decommission(write, name, AUTOMATION, Some("It expired"), None).await?;
+            self.decommissioner.decommission(write, name, AUTOMATION, Some("The node expired"), None).await?;
         }
         for row in &absences.terminated {
-            let reason = Some("Its cloud terminated it");
+            let reason = Some("The node's cloud terminated it");
             self.decommissioner.decommission(write, &row.node.name, AUTOMATION, reason, None).await?;
         }
         Ok(())

@@ -28,13 +28,14 @@ pub async fn save(
     restraint::set_partition(write, after.partition.as_ref()).await?;
 
     let event = match (&before.partition, &after.partition) {
-        (None, Some(partition)) => {
-            NewEvent::new(EventKind::PartitionSuspected, format!("A partition is suspected. {}", partition.reason))
-        }
+        (None, Some(partition)) => NewEvent::new(
+            EventKind::PartitionSuspected,
+            format!("A network partition is suspected. {}", partition.reason),
+        ),
         (Some(_), None) if confirmed_by.is_some() => {
             NewEvent::new(EventKind::PartitionEnded, "The missing nodes were confirmed to be gone")
         }
-        (Some(_), None) => NewEvent::new(EventKind::PartitionEnded, "A partition is no longer suspected"),
+        (Some(_), None) => NewEvent::new(EventKind::PartitionEnded, "A network partition is no longer suspected"),
         (None, None) | (Some(_), Some(_)) => return Ok(()),
     };
     let event = event.changing("partition", &before.partition, &after.partition);

@@ -90,31 +90,35 @@ impl ImpactAnalysis {
         let mut db = self.core.read();
         let mut warnings = Vec::new();
         if self.core.is_server_name(&node.name) {
-            warnings.push("It is a server, and what depends on its certificate will stop".into());
+            warnings.push("The node is a server, and whatever depends on its certificate will stop working".into());
         }
         let is_host = db.host(&node.name).await?.is_some();
         if is_host {
-            warnings.push("It is an SSH host, and its entry in the list of hosts is deleted".into());
+            warnings.push("The node is an SSH host, and will be deleted from the list of hosts".into());
         }
         if node.presence == Presence::Online {
             let is_reached_by_ssh = is_host && node.agent_version.is_none();
-            let sign = if is_reached_by_ssh { "It answers over SSH" } else { "Its agent is connected" };
-            warnings.push(format!("{sign}, so the machine is still there"));
+            let sign = if is_reached_by_ssh { "The node answers over SSH" } else { "The node's agent is connected" };
+            warnings.push(format!("{sign}, so the machine is still running"));
         }
         if let Some(row) = db.machine(&node.name).await?.filter(|row| row.machine.state.is_alive()) {
-            warnings.push(format!("Its machine at {} goes on running, unless it is destroyed", row.machine.provider));
+            warnings
+                .push(format!("The node's machine at {} keeps running, unless it is destroyed", row.machine.provider));
             for group in db.groups().await? {
                 if group.definition.provider == row.machine.provider && group.definition.role == row.machine.role {
                     let name = group.name;
-                    warnings.push(format!("The scaling group {name} makes a replacement, unless it wants fewer"));
+                    warnings.push(format!(
+                        "The scaling group {name} will create a replacement, unless its wanted size is reduced"
+                    ));
                 }
             }
         }
         if let Some(execution) = db.execution_holding(node.id).await? {
-            warnings.push(format!("Execution #{execution} is at work on it"));
+            warnings.push(format!("Execution #{execution} is running on the node"));
         }
         if !self.revoker.would_bar(revocable) {
-            warnings.push("It has no certificate that can be revoked here, so it comes back if it runs again".into());
+            warnings
+                .push("The node has no certificate that can be revoked here, so it comes back if it runs again".into());
         }
         Ok(warnings)
     }

@@ -79,7 +79,7 @@ impl Departures {
         }
         let now = write.now();
         if let Some(blackout) = active::describe_first(&mut write, now, std::slice::from_ref(&name), None).await? {
-            let advice = "The workflow “decommission” can wait for that, or an admin can override it there";
+            let advice = "The workflow “decommission” waits for the blackout to end, and lets an admin override it";
             return Err(Error::Conflict(format!("{name} is in {blackout}. {advice}")));
         }
         self.decommissioner.decommission(&mut write, &name, who, reason, None).await?;
@@ -114,7 +114,8 @@ impl Departures {
         let who = actor.require(Permission::Operate)?;
         let mut write = self.core.write_for(actor).await?;
         let before = detector::load(&mut write).await?;
-        let partition = before.partition.as_ref().ok_or_else(|| Error::Conflict("No partition is suspected".into()))?;
+        let partition =
+            before.partition.as_ref().ok_or_else(|| Error::Conflict("No network partition is suspected".into()))?;
         expected.check("partition", &partition.reason, Some(&version_of(partition)))?;
         let mut after = before.clone();
         after.confirm_losses(write.now());
@@ -127,11 +128,15 @@ impl Departures {
 fn require_decommissioning(actor: &Actor) -> Result<&str> {
     let who = actor.require(Permission::Run)?;
     if actor.limit().is_some_and(|rights| rights.workflows.is_some()) {
-        return Err(Error::Forbidden("With access limited to workflows you may not decommission a node".into()));
+        return Err(Error::Forbidden(
+            "Your access is limited to certain workflows, so you may not decommission a node".into(),
+        ));
     }
     Ok(who)
 }
 
 fn impact_changed(name: &str) -> Error {
-    Error::Outdated(format!("What decommissioning {name} would do has changed since you read it, so nothing was done"))
+    Error::Outdated(format!(
+        "The effects of decommissioning {name} have changed since you read them, so nothing was done"
+    ))
 }

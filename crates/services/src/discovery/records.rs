@@ -78,7 +78,7 @@ impl Site<'_> {
         for server in &self.servers {
             if !records.iter().any(|record| leads_to_server(record, server)) {
                 let message = format!("{name} leaves out the server {}", server.name);
-                findings.push(fault(Severity::Warning, message, "Add its record"));
+                findings.push(fault(Severity::Warning, message, "Add an SRV record for that server"));
             }
         }
         findings
@@ -112,7 +112,7 @@ impl Site<'_> {
         for compiler in self.compilers {
             if !records.iter().any(|record| leads_to_compiler(record, compiler)) {
                 let message = format!("{name} leaves out {}", compiler.name);
-                findings.push(fault(Severity::Warning, message, "Add its record"));
+                findings.push(fault(Severity::Warning, message, "Add an SRV record for that compiler"));
             }
         }
         findings
@@ -131,17 +131,18 @@ impl Site<'_> {
             Some((compiler, state)) => fault(
                 Severity::Problem,
                 format!("{opening}, and the certificate of {compiler} is {state}"),
-                "Give it a new one, or remove the record",
+                "Give the compiler a new certificate, or remove the record",
             ),
             None if self.compilers.iter().any(|compiler| compiler.certificate.is_none()) => fault(
                 Severity::Warning,
                 format!("{opening}, which cannot be checked, since a compiler's certificate is not on record"),
-                "Sign its request here, or set url under [site_ca]",
+                "Sign the compiler's request here, or set url under [site_ca]",
             ),
             None => fault(
                 Severity::Problem,
                 format!("{opening}, which no compiler's certificate has"),
-                "Name it in compilers under [server], or give it a certificate with that name in dns_alt_names",
+                "Add the Puppet Server to compilers under [server], or give it a certificate with that name in \
+                 dns_alt_names",
             ),
         }
     }
@@ -161,7 +162,7 @@ fn check_answer(
         }
     };
     if records.is_empty() {
-        let fix = "Add those that the Servers page lists";
+        let fix = "Add the SRV records that the Servers page lists";
         return vec![fault(Severity::Problem, format!("{name} has no SRV record"), fix)];
     }
     let mut findings = Vec::new();

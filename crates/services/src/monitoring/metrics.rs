@@ -68,12 +68,21 @@ impl Monitoring {
             Metric::new(name, help).values_by("lane", values)
         };
         vec![
-            by_lane("pool_running", "Long reads that have a thread.", |lane| lane.running as f64),
-            by_lane("pool_waiting", "Long reads that wait for a thread.", |lane| lane.waiting as f64),
-            by_lane("pool_started_total", "Long reads that were given a thread.", |lane| lane.started as f64),
-            by_lane("pool_refused_total", "Long reads that found their lane too busy.", |lane| lane.refused as f64),
-            by_lane("pool_stopped_total", "Long reads that passed a limit.", |lane| lane.stopped as f64),
-            Metric::new("pool_held_bytes", "How much of the memory budget is held.").value(pool.held_bytes() as f64),
+            by_lane("pool_running", "Slow reads that are running in the worker pool.", |lane| lane.running as f64),
+            by_lane("pool_waiting", "Slow reads that are waiting for a thread in the worker pool.", |lane| {
+                lane.waiting as f64
+            }),
+            by_lane("pool_started_total", "Slow reads that the worker pool has started.", |lane| lane.started as f64),
+            by_lane(
+                "pool_refused_total",
+                "Slow reads that were refused because their lane of the worker pool was full.",
+                |lane| lane.refused as f64,
+            ),
+            by_lane("pool_stopped_total", "Slow reads that were stopped because they exceeded a limit.", |lane| {
+                lane.stopped as f64
+            }),
+            Metric::new("pool_held_bytes", "Bytes of the worker pool's memory budget that are in use.")
+                .value(pool.held_bytes() as f64),
         ]
     }
 
@@ -95,7 +104,7 @@ impl Monitoring {
                 Presence::VARIANTS,
                 presences,
             ),
-            Metric::new("last_run_timestamp_seconds", "When the newest run of any node was heard of.")
+            Metric::new("last_run_timestamp_seconds", "The time of the newest run of any node.")
                 .value(last_run.map(timestamp)),
         ])
     }
@@ -104,13 +113,18 @@ impl Monitoring {
         let ingest = self.ingest.metrics(actor)?;
         let outcomes = [("stored", ingest.stored), ("refused", ingest.refused), ("failed", ingest.failed)];
         Ok(vec![
-            Metric::new("ingest_inputs_total", "Facts, catalogs and reports, by what became of them.").sums_by(
+            Metric::new("ingest_inputs_total", "Facts, catalogs and reports received, by outcome.").sums_by(
                 "outcome",
                 &[],
                 outcomes,
             ),
-            Metric::new("ingest_seconds_total", "The time that they have waited to be stored.").value(ingest.seconds),
-            Metric::new("ingest_waiting", "Those that are waiting now.").value(ingest.waiting as f64),
+            Metric::new(
+                "ingest_seconds_total",
+                "Total time that facts, catalogs and reports have waited to be stored.",
+            )
+            .value(ingest.seconds),
+            Metric::new("ingest_waiting", "Facts, catalogs and reports that are waiting to be stored.")
+                .value(ingest.waiting as f64),
         ])
     }
 
@@ -124,7 +138,11 @@ impl Monitoring {
         Ok(vec![
             Metric::new("jobs", "Jobs that have not ended.").sums_by("state", &open_job_states, jobs),
             Metric::new("executions", "Executions that have not ended.").sums_by("state", &open_states, executions),
-            Metric::new("executions_parked", "Executions that cannot go on until a person looks.").value(parked as f64),
+            Metric::new(
+                "executions_parked",
+                "Executions that cannot continue until an operator repairs or cancels them.",
+            )
+            .value(parked as f64),
         ])
     }
 
@@ -145,7 +163,7 @@ impl Monitoring {
             Metric::new("events_total", "Events that this server has recorded.").sums_by("type", &kinds, events),
             Metric::new("automation_paused", "1 while all automation is paused.")
                 .value(f64::from(automation.paused.is_some())),
-            Metric::new("partition_suspected", "1 while a partition is suspected.")
+            Metric::new("partition_suspected", "1 while a network partition is suspected.")
                 .value(f64::from(automation.partition.is_some())),
             Metric::new("deliveries_failing", "Webhooks and HTTP steps that are being tried again.")
                 .value(failing as f64),
@@ -163,7 +181,8 @@ impl Monitoring {
             *first = expires_at.min(*first);
         }
         let expiries = first_by_kind.into_iter().map(|(kind, at)| (kind, timestamp(at)));
-        let expiry_help = "The first expiry that needs a person. A certificate is there from 90 days before.";
+        let expiry_help =
+            "The earliest expiry that needs manual renewal. A certificate is included from 90 days before it expires.";
 
         let mut db = self.core.read();
         let token_expiry = db.tokens_next_expiry(self.core.now()).await?;
@@ -173,7 +192,8 @@ impl Monitoring {
             Metric::new("expiry_timestamp_seconds", expiry_help).values_by("kind", expiries),
             Metric::new("token_expiry_timestamp_seconds", "When the next token that is in use expires.")
                 .value(token_expiry.map(timestamp)),
-            Metric::new("certificate_requests", "Requests that wait for a person.").value(requests as f64),
+            Metric::new("certificate_requests", "Certificate requests that are waiting to be signed or rejected.")
+                .value(requests as f64),
             Metric::new("last_backup_timestamp_seconds", "When the last backup was made, or 0.")
                 .value(last_backup.map_or(0.0, timestamp)),
         ])

@@ -30,7 +30,7 @@ async fn forgetting_covers_all_that_the_pause_held_and_names_it(mut site: Site) 
         site.services.pauses.automation(ADMIN).await.unwrap().held,
         [
             "The trigger workflow:page:1 will act on 1 event",
-            "Each of these will be decommissioned, because its cloud terminated it: db2, db3",
+            "Each of these nodes will be decommissioned, because its cloud terminated it: db2, db3",
             "The group web will go from 0 machines to 2",
         ]
     );

@@ -111,7 +111,7 @@ async fn a_noop_says_what_it_did_not_try(mut site: Site) {
 
     let id = site.start_saved("w", Start { noop: true, ..Start::default() }).await;
     let agent = site.agent("web1");
-    agent.journal[1].outcome = Some(Outcome::not_tried("a --converge-command has no noop"));
+    agent.journal[1].outcome = Some(Outcome::not_tried("a --converge-command does not support noop"));
     agent.report_on(1).await;
     site.settle().await;
     assert_eq!(site.step_reason(id, 0).await, "Not tried in a noop: converge on 1 node, reboot");

@@ -91,7 +91,7 @@ fn read_suspended(kind: SuspendedKind, row: &Row) -> Result<SuspendedRow> {
             let node: Option<String> = row.get("node")?;
             (
                 format!("#{number}"),
-                format!("reports for {}", node.as_deref().unwrap_or("any node with none of its own")),
+                format!("reports for {}", node.as_deref().unwrap_or("any node that has no token of its own")),
             )
         }
     };

@@ -153,7 +153,7 @@ fn read_unsigned<T: TryFrom<i64>>(raw: i64) -> Result<T, String> {
 
 /// Times are stored as milliseconds since 1970.
 fn read_time(raw: i64) -> Result<DateTime<Utc>, String> {
-    DateTime::from_timestamp_millis(raw).ok_or_else(|| format!("{raw} is no time"))
+    DateTime::from_timestamp_millis(raw).ok_or_else(|| format!("{raw} is not a valid time"))
 }
 
 fn saturate(number: impl TryInto<i64>) -> i64 {

@@ -11,7 +11,8 @@ impl Db {
     ///
     /// One whose row is damaged has no dates and no selector, so it holds back every change until it is saved again.
     pub async fn blackouts(&mut self) -> Result<Vec<NamedBlackout>> {
-        let damaged = |_| Blackout { reason: "Its stored definition cannot be read".into(), ..Blackout::default() };
+        let damaged =
+            |_| Blackout { reason: "The blackout's stored definition cannot be read".into(), ..Blackout::default() };
         let read = |row: &Row| {
             Ok(NamedBlackout { name: row.get("name")?, blackout: row.json("definition").unwrap_or_else(damaged) })
         };

@@ -266,7 +266,7 @@ impl Db {
             // One damaged row must not hide every execution. The driver parks its execution, which then says why.
             let step = read_step(row).unwrap_or_else(|_| StepRow {
                 state: row.get("state").unwrap_or(StepState::Waiting),
-                reason: Some("Its stored state cannot be read".into()),
+                reason: Some("The step's stored state cannot be read".into()),
                 ..StepRow::default()
             });
             Ok((row.get::<ExecutionId>("execution_id")?, row.get("name")?, step))

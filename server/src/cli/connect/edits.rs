@@ -72,7 +72,11 @@ impl Journal {
     pub fn record(&mut self, url: &str, edits: &[Edit]) -> anyhow::Result<()> {
         self.url = Some(url.to_owned());
         for edit in edits {
-            ensure!(read_if_present(&edit.path)? == edit.before, "{} has changed meanwhile", edit.path.display());
+            ensure!(
+                read_if_present(&edit.path)? == edit.before,
+                "{} was changed while this command was running",
+                edit.path.display()
+            );
             match self.edits.iter_mut().find(|earlier| earlier.path == edit.path && earlier.after == edit.before) {
                 Some(earlier) => earlier.after = edit.after.clone(),
                 // An undo must keep what someone else has changed since an earlier edit, so it goes back only to here.
@@ -95,7 +99,11 @@ impl Journal {
             let current = read_if_present(&edit.path)?;
             if current != edit.before {
                 let (path, undone) = (edit.path.display(), edit.reversed().diff());
-                ensure!(current == edit.after, "{path} has changed since, so nothing was undone. By hand:\n{undone}");
+                ensure!(
+                    current == edit.after,
+                    "{path} has changed since it was connected, so nothing was undone. Make these changes by \
+                     hand:\n{undone}"
+                );
                 edits.push(edit.reversed());
             }
         }

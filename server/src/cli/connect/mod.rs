@@ -32,13 +32,13 @@ pub struct Options {
     /// The digest of Thenward's CA from the Sources page, by which this command recognises the server
     #[arg(long, value_name = "DIGEST", required_unless_present = "undo")]
     ca_digest: Option<String>,
-    /// What to send [default: beside if there is a PuppetDB, and otherwise reports]
+    /// What Puppet Server sends to Thenward [default: beside if there is a PuppetDB, and otherwise reports]
     #[arg(long, value_enum)]
     way: Option<Way>,
     /// Also make Thenward the node classifier
     #[arg(long)]
     classifier: bool,
-    /// The DNS name by which Puppet is to call Thenward [default: the one in --server]
+    /// The DNS name by which Puppet reaches Thenward [default: the host in --server]
     #[arg(long)]
     name: Option<String>,
     /// Only check, and show the changes
@@ -50,7 +50,7 @@ pub struct Options {
     /// Put Puppet's files back as they were, and have Thenward stop trusting this Puppet Server
     #[arg(long, conflicts_with_all = ["server", "way", "classifier", "name"])]
     undo: bool,
-    /// Where Puppet is [default: on the PATH, or in /opt/puppetlabs/bin]
+    /// Puppet's executable [default: on the PATH, or in /opt/puppetlabs/bin]
     #[arg(long, value_name = "EXECUTABLE")]
     puppet: Option<PathBuf>,
 }
@@ -109,13 +109,16 @@ impl Options {
         let earlier_journal = journal.clone();
         journal.record(&origin, &edits)?;
         if let Err(error) = apply_and_prove(puppet, &edits, &wanted, &as_compiler).await {
-            print("That failed, so the files are put back.\n")?;
+            print("Connecting failed, so Puppet's files are being restored.\n")?;
             edits.iter().try_for_each(|edit| edit.reversed().apply())?;
             earlier_journal.save()?;
             restart_after(puppet, &edits)?;
             return Err(error);
         }
-        print("Connected: the report of that run has reached Thenward. `thenward connect --undo` takes this back.\n")?;
+        print(
+            "Connected: the report of that run has reached Thenward. `thenward connect --undo` reverses the \
+             changes.\n",
+        )?;
         Ok(())
     }
 
@@ -128,7 +131,10 @@ impl Options {
         edits.iter().try_for_each(Edit::apply)?;
         restart_after(puppet, &edits)?;
         let outcome = match AsCompiler::new(url, puppet)?.disconnect().await {
-            Ok(()) => "Thenward no longer takes this Puppet Server's data, unless its config file says so".into(),
+            Ok(()) => {
+                "Thenward no longer accepts this Puppet Server's data, unless its config file lists it as a compiler"
+                    .into()
+            }
             Err(error) => format!("Thenward could not be told, and still trusts this Puppet Server: {error}"),
         };
         journal.remove()?;
@@ -142,8 +148,8 @@ impl Options {
         if self.dry_run || self.yes {
             return Ok(!self.dry_run);
         }
-        ensure!(std::io::stdin().is_terminal(), "Nothing was changed. Add --yes to go on without a terminal");
-        print("Go on? [y/N] ")?;
+        ensure!(std::io::stdin().is_terminal(), "Nothing was changed. Add --yes to continue without a terminal");
+        print("Continue? [y/N] ")?;
         match std::io::stdin().lines().next().transpose()?.unwrap_or_default().trim() {
             "y" | "Y" | "yes" => Ok(true),
             _ => bail!("Nothing was changed"),

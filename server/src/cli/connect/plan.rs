@@ -14,9 +14,9 @@ use super::puppet::PuppetServer;
 pub enum Way {
     /// Only reports. Nothing fails while Thenward is down
     Reports,
-    /// Facts, catalogs and reports, beside the PuppetDB that goes on answering queries
+    /// Facts, catalogs and reports, in addition to your PuppetDB, which still answers queries
     Beside,
-    /// All of that, with Thenward as the only PuppetDB. Compiles fail while it is down
+    /// Facts, catalogs and reports, with Thenward as the only PuppetDB. Compiles fail while Thenward is down
     Only,
 }
 
@@ -61,7 +61,10 @@ impl Wanted {
         }
         let has_other_classifier =
             settings.node_terminus != "plain" && !settings.external_nodes.contains(" enc --server");
-        ensure!(!(is_classifier && has_other_classifier), "This Puppet Server has another classifier, which must stay");
+        ensure!(
+            !(is_classifier && has_other_classifier),
+            "This Puppet Server already has another classifier. Leave out --classifier"
+        );
         Ok(Self { url: url.to_owned(), way, is_classifier, submit_only_urls: urls("submit_only_server_urls") })
     }
 
@@ -71,9 +74,9 @@ impl Wanted {
 
     pub fn describe(&self) -> String {
         let sending = match self.way {
-            Way::Reports => "It will get reports, and nothing fails while it is down.",
-            Way::Beside => "It will get facts, catalogs and reports, and PuppetDB goes on answering queries.",
-            Way::Only => "It will be the only PuppetDB, so compiles fail while it is down.",
+            Way::Reports => "Thenward will get reports, and nothing fails while it is down.",
+            Way::Beside => "Thenward will get facts, catalogs and reports, and PuppetDB still answers queries.",
+            Way::Only => "Thenward will be the only PuppetDB, so compiles fail while it is down.",
         };
         format!("{sending}{}", if self.is_classifier { " It will also classify nodes." } else { "" })
     }
@@ -149,7 +152,7 @@ fn routes_edit(path: &Path) -> anyhow::Result<Edit> {
         return Ok(Edit { path: path.to_owned(), after: before.clone(), before });
     }
     let is_map = |value: &Value| value.is_object() || value.is_null();
-    ensure!(is_map(&routes) && is_map(&routes[mode]), "{} does not have the form of Puppet's routes", path.display());
+    ensure!(is_map(&routes) && is_map(&routes[mode]), "{} is not a valid Puppet routes file", path.display());
     routes[mode]["facts"] = json!({ "terminus": "puppetdb", "cache": "json" });
     Ok(Edit { path: path.to_owned(), before, after: Some(thenward_wire::yaml::write(&routes)) })
 }

@@ -38,7 +38,10 @@ impl WithToken {
     pub async fn new(server: &Url, token: &str, ca_digest: &str, puppet: &PuppetServer) -> anyhow::Result<Self> {
         ensure!(server.scheme() == "https", "--server must start with https://, and usually has the port 8151");
         let chain = send(unverified_client()?.get(server.join("/puppet-ca/v1/certificate/ca")?)).await?;
-        ensure!(secret::digest(chain.trim()) == ca_digest.trim(), "The CA at {server} does not have that digest");
+        ensure!(
+            secret::digest(chain.trim()) == ca_digest.trim(),
+            "The CA at {server} does not have the digest given in --ca-digest"
+        );
         // A server that has been connected already shows the certificate from Puppet's CA.
         let roots = Certificate::from_pem_bundle((chain + &read_text(&puppet.settings.localcacert)?).as_bytes())?;
         let builder = Client::builder().no_proxy().timeout(REQUEST_TIMEOUT).tls_built_in_root_certs(false);

@@ -15,7 +15,8 @@ pub fn write(impact: &Impact, page: &str, with_values: bool) -> String {
     let counts = &impact.counts;
     let mut text = format!("## Impact of {}\n\n{}. [Details]({page})\n", span(&impact.environment), counts.describe());
     if impact.is_sample {
-        text += "\nThis is a sample: one node was compiled for all that are alike. `--all` compiles each.\n";
+        text +=
+            "\nThis is a sample: one node was compiled for each set of similar nodes. `--all` compiles every node.\n";
     }
     if counts.without_facts > 0 {
         text += &format!(

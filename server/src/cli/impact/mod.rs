@@ -18,8 +18,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_FAILED_POLLS: u32 = 120;
 const FAILS_TO_COMPILE: u8 = 6;
 const TOUCHES_TOO_MANY: u8 = 7;
-const EXIT_CODES: &str = "Exit codes, beside those of `thenward --help`:
-  6  Some node does not compile in the environment, or lacks a file there
+const EXIT_CODES: &str = "Exit codes, in addition to those of `thenward --help`:
+  6  A node does not compile in the environment, or lacks a file there
   7  More nodes would change than --max-nodes";
 
 #[derive(clap::Args)]
@@ -30,13 +30,13 @@ pub struct Options {
     /// Only the nodes that this selector matches
     #[arg(long, value_name = "SELECTOR")]
     nodes: Option<String>,
-    /// Compile every node, and not one for all that are alike
+    /// Compile every node, instead of one from each set of similar nodes
     #[arg(long)]
     all: bool,
     /// Exit with 7 if more nodes than this would change
     #[arg(long, value_name = "N")]
     max_nodes: Option<u64>,
-    /// Print parameters' values and files' diffs too. Whoever reads the Markdown then sees them
+    /// Also print parameter values and file diffs. Anyone who reads the Markdown can then see them
     #[arg(long)]
     diffs: bool,
     #[command(flatten)]

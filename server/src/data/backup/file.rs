@@ -113,7 +113,7 @@ impl Reader {
     /// Checks that the file is whole. zstd verifies its checksum only when the very end is read.
     pub fn finish(mut self, rows: u64) -> anyhow::Result<()> {
         let is_at_end = self.lines.fill_buf().map_err(damaged)?.is_empty();
-        ensure!(is_at_end && rows == self.rows, "it is damaged: it does not have the {rows} rows that it says");
+        ensure!(is_at_end && rows == self.rows, "it is damaged: it does not have the {rows} rows that it declares");
         Ok(())
     }
 
@@ -135,7 +135,7 @@ pub fn params(table: &Table, cells: Vec<Value>) -> anyhow::Result<Vec<Param>> {
     };
     let row = Some(cells).filter(|cells| cells.len() == table.columns.len());
     row.and_then(|cells| table.columns.iter().zip(cells).map(param).collect())
-        .with_context(|| damaged(format!("a row does not fit {}", table.name)))
+        .with_context(|| damaged(format!("a row does not match the table {}", table.name)))
 }
 
 fn damaged(why: impl std::fmt::Display) -> anyhow::Error {

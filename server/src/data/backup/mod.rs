@@ -53,7 +53,7 @@ pub async fn make(data: &DataFolder, path: &Path) -> anyhow::Result<()> {
     if header.schema == Store::schema()
         && let Err(error) = record_backup(data, path, &header).await
     {
-        eprintln!("The backup is good, but that it was made is not recorded: {error}");
+        eprintln!("The backup was written, but could not be recorded in the database: {error}");
     }
     Ok(())
 }
@@ -72,7 +72,7 @@ pub async fn restore(data: &DataFolder, config: &Config, path: &Path, crl_files:
     let _folder_lock = data.lock()?;
     ensure!(
         files_in(&data.folder).is_empty(),
-        "{} is not empty. Restore into a new folder, and keep that one until you are sure",
+        "{} is not empty. Restore into a new folder, and keep the old folder until you have checked the result",
         data.folder.display()
     );
 
@@ -123,13 +123,14 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 async fn load(data: &DataFolder, mut reader: Reader, header: &Header) -> anyhow::Result<()> {
     let store = data.open_store(header.schema).await?;
     let mut write = store.write().await?;
-    let tables = write.load_begin().await?.context("the database has been used. Restore into an empty one")?;
+    let tables =
+        write.load_begin().await?.context("the database has already been used. Restore into an empty database")?;
     let mut next = reader.entry()?;
     while let Entry::Table(saved) = next {
         let table = tables
             .iter()
             .find(|table| **table == saved)
-            .with_context(|| format!("its table “{}” is not ours", saved.name))?;
+            .with_context(|| format!("its table “{}” is not one of Thenward's", saved.name))?;
         let mut rows = Vec::new();
         next = loop {
             match reader.entry()? {
@@ -142,7 +143,7 @@ async fn load(data: &DataFolder, mut reader: Reader, header: &Header) -> anyhow:
         };
         write.rows_load(table, rows).await?;
     }
-    let Entry::End { rows } = next else { bail!("it has a row of no table") };
+    let Entry::End { rows } = next else { bail!("it has a row that belongs to no table") };
     reader.finish(rows)?;
     write.load_end(&header.counters).await?;
     store.close().await;
@@ -180,7 +181,7 @@ fn print_revocations(files: &[PathBuf], recoveries: &[Recovered], is_crl_missing
 
 fn print_link(url: &str, Restored { suspended, link, .. }: &Restored) {
     println!(
-        "Every user and token is suspended, {suspended} in all. One admin confirms what comes back, at this link. \
+        "Every user and token is suspended, {suspended} in all. An admin chooses which to reactivate, at this link. \
          It works once, until {}:",
         link.expires_at.format("%F %T UTC")
     );

@@ -141,7 +141,8 @@ impl AgentSocket {
             tokio::select! {
                 received = self.socket.recv() => {
                     self.last_heard = Instant::now();
-                    let received = received.ok_or("The agent hung up")?.map_err(|error| error.to_string())?;
+                    let received =
+                        received.ok_or("The agent closed the connection")?.map_err(|error| error.to_string())?;
                     if let Message::Text(json) = received {
                         self.handle_message(&json, fleet.ping_interval).await?;
                         hello_permit = None;
@@ -179,7 +180,7 @@ impl AgentSocket {
     async fn ping(&mut self, fleet: &FleetContext) -> Result<(), String> {
         let allowed_silence = fleet.ping_interval * MAX_MISSED_PINGS;
         if self.last_heard.elapsed() > SILENCE_TIMEOUT.max(allowed_silence) {
-            return Err("The agent has gone quiet".into());
+            return Err("The agent has stopped responding".into());
         }
         let pace = Pace { patience: allowed_silence, spread: fleet.services.agents.time_to_reconnect() };
         if self.sent_pace != Some(pace) {
@@ -196,6 +197,8 @@ async fn send_json(socket: &mut WebSocket, message: &FromServer) -> Result<(), S
 }
 
 async fn send(socket: &mut WebSocket, message: Message) -> Result<(), String> {
-    let sent = timeout(SILENCE_TIMEOUT, socket.send(message)).await.map_err(|_| "The agent has stopped reading")?;
+    let sent = timeout(SILENCE_TIMEOUT, socket.send(message))
+        .await
+        .map_err(|_| "The agent has stopped reading from the connection")?;
     sent.map_err(|error| error.to_string())
 }

@@ -83,7 +83,7 @@ async fn store_command(
 ) -> Result<(), ApiError> {
     let submission = body.parse(|bytes| Command::named(&parameters.command, &parameters.version)?.read(bytes))?;
     if submission.node != parameters.certname {
-        return Err(Error::Invalid("In “certname”: the body names another node than the URL does".into()).into());
+        return Err(Error::Invalid("In “certname”: the body and the URL name different nodes".into()).into());
     }
     Ok(services.ingest.submit(actor, submission).await?)
 }

@@ -58,7 +58,7 @@ impl ServerCertificates {
         roots.add(CertificateDer::from_pem_slice(self.tls.authority().chain().as_bytes())?)?;
         if let Some(SiteCa { ca_file, .. }) = &self.site_ca {
             let (_, broken) = roots.add_parsable_certificates(parse_certificates(ca_file, &read_text(ca_file)?)?);
-            ensure!(broken == 0, "{} holds a broken certificate", ca_file.display());
+            ensure!(broken == 0, "{} holds an invalid certificate", ca_file.display());
         }
         let client_verifier =
             WebPkiClientVerifier::builder_with_provider(roots.into(), crypto_provider()).allow_unauthenticated();

@@ -113,7 +113,7 @@ impl Provider for HostPool {
                 }
             }
         }
-        Err(Failure::Refused(format!("None of its hosts is free{last_error}")))
+        Err(Failure::Refused(format!("None of the provider's hosts is free{last_error}")))
     }
 
     async fn list(&self) -> Result<Vec<Instance>, Failure> {

@@ -178,7 +178,9 @@ fn search_account(settings: &Ldap) -> anyhow::Result<Option<(String, String)>> {
     match (settings.bind_dn.clone(), settings.bind_password.clone().or(in_file)) {
         (Some(dn), Some(password)) if !dn.is_empty() && !password.is_empty() => Ok(Some((dn, password))),
         (None, None) => Ok(None),
-        _ => bail!("“bind_dn” goes with “bind_password_file” or “bind_password”, and neither may be empty"),
+        _ => bail!(
+            "“bind_dn” must be set together with “bind_password_file” or “bind_password”, and neither may be empty"
+        ),
     }
 }
 
@@ -221,11 +223,11 @@ fn describe_tls(error: &rustls::Error) -> &'static str {
 
 fn describe_result(result: &LdapResult) -> String {
     let meaning = match result.rc {
-        1 | 50 => "the account may not do that",
-        3 | 11 => "a limit of its own was reached",
+        1 | 50 => "the account lacks permission",
+        3 | 11 => "one of its limits was reached",
         8 | 13 => "it requires TLS",
-        10 => "another server holds that, and referrals are not followed",
-        34 => "that is not a valid DN",
+        10 => "the entry is on another server, and referrals are not followed",
+        34 => "the DN is not valid",
         51 | 52 => "it is busy or shutting down",
         code => return format!("it answers with the LDAP result code {code}"),
     };

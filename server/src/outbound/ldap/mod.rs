@@ -114,7 +114,9 @@ impl Directory for LdapDirectory {
 
     async fn standing(&self, subject: &str) -> Standing {
         let Some(id) = self.schema.id_in(subject) else {
-            return Standing::Unknown("They are known by another id_attribute than [ldap] now has".into());
+            return Standing::Unknown(
+                "The user was recorded with a different id_attribute from the one now set under [ldap]".into(),
+            );
         };
         match self.ask(Question::Standing { id: &id }).await {
             Ok(identity) => identity.standing,

@@ -30,7 +30,7 @@ impl Provider {
         let exchange = client.exchange_code(AuthorizationCode::new(code))?;
         let verifier = PkceCodeVerifier::new(attempt.verifier.clone());
         let tokens = exchange.set_pkce_verifier(verifier).request_async(&http).await?;
-        let id_token = tokens.id_token().context("It gave no ID token")?;
+        let id_token = tokens.id_token().context("The provider sent no ID token")?;
         let subject = id_token.claims(&client.id_token_verifier(), &attempt.nonce)?.subject().clone();
 
         let claims = self.read_claims(&client, &tokens, &subject, &[self.name_claim(), self.groups_claim()]).await?;
@@ -69,7 +69,7 @@ impl Provider {
         }
         if let Some(id_token) = tokens.id_token() {
             let claims = id_token.claims(&client.id_token_verifier(), accept_any_nonce)?;
-            ensure!(*claims.subject() == subject, "It gave an ID token for someone else");
+            ensure!(*claims.subject() == subject, "The provider sent an ID token for someone else");
         }
 
         let claims = self.read_claims(&client, &tokens, &subject, &[self.groups_claim()]).await?;
@@ -90,7 +90,7 @@ impl Provider {
     ) -> anyhow::Result<Claims> {
         let mut claims = Claims::default();
         if let Some(id_token) = tokens.id_token() {
-            claims.add(payload_of(&id_token.to_string()).context("Its ID token cannot be read")?);
+            claims.add(payload_of(&id_token.to_string()).context("The provider's ID token cannot be read")?);
         }
         if wanted.iter().any(|name| claims.get(name).is_none())
             && let Ok(request) = client.user_info(tokens.access_token().clone(), Some(subject.clone()))

@@ -46,7 +46,7 @@ impl Cache<'_> {
         if digest(content) != file.sha256 {
             let name = &file.filename;
             return Err(format!(
-                "{name} does not have the SHA-256 that the Puppet Server gave. A deploy may be under way"
+                "{name} does not have the SHA-256 that the Puppet Server gave. A code deployment may be under way"
             ));
         }
         let path = self.0.join("files").join(&file.sha256);

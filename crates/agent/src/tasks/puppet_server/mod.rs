@@ -123,7 +123,7 @@ impl PuppetServerTasks {
             (Ok(details), _) => self.cache().put_details(name, &details).map(|()| (details, None)),
             (Err(Failure::Unavailable(why)), Some((details, age))) => {
                 let age = duration(Duration::from_secs(age.as_secs().next_multiple_of(3600)));
-                Ok((details, Some(format!("[{why}. This is the task as it was fetched within the last {age}.]"))))
+                Ok((details, Some(format!("[{why}. Using a cached copy of the task, fetched within the last {age}.]"))))
             }
             (Err(Failure::Unavailable(why)), None) => Err(format!("The task {name} cannot be fetched. {why}")),
             (Err(Failure::Refused(why)), _) => {

@@ -124,7 +124,7 @@ async fn clean(State(fleet): FleetState, PeerActor(actor): PeerActor, body: Byte
         }
     }
     Ok(if missing.is_empty() {
-        "All were cleaned".into()
+        "All the certificates were cleaned".into()
     } else {
         format!("These have no certificate: {}", missing.join(", "))
     })
@@ -139,7 +139,7 @@ fn authorize_and_parse<T: DeserializeOwned>(actor: &Actor, body: &[u8]) -> Resul
 
 fn deletion_status(was_there: bool) -> Result<StatusCode, TextError> {
     if !was_there {
-        return Err(Error::NotFound("There is nothing of that name to delete".into()).into());
+        return Err(Error::NotFound("There is no certificate or request of that name to delete".into()).into());
     }
     Ok(StatusCode::NO_CONTENT)
 }

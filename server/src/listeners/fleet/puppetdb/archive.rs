@@ -78,6 +78,6 @@ fn upload_error(error: multer::Error) -> ApiError {
         multer::Error::StreamSizeExceeded { limit } => {
             ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("An archive may be at most {} GiB", limit >> 30))
         }
-        _ => ApiError::new(StatusCode::BAD_REQUEST, "The upload is not a whole multipart form, or it took too long"),
+        _ => ApiError::new(StatusCode::BAD_REQUEST, "The upload is not a complete multipart form, or it took too long"),
     }
 }

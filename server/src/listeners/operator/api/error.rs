@@ -29,7 +29,7 @@ pub struct ProblemDocument {
     title: &'static str,
     status: u16,
     detail: String,
-    /// Every fault in a workflow file.
+    /// Every problem in a workflow file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     problems: Vec<Problem>,
 }

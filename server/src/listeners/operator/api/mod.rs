@@ -33,7 +33,7 @@ type Result<T> = std::result::Result<T, ApiError>;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
-    info(title = "Thenward", description = "Everything that the pages can do."),
+    info(title = "Thenward", description = "Thenward's REST API, which can do everything that the pages can."),
     security(("token" = [])),
     components(schemas(error::ProblemDocument))
 )]
@@ -122,8 +122,10 @@ fn add_security_and_errors(document: &mut utoipa::openapi::OpenApi) {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     let problem = ContentBuilder::new().schema(Some(Ref::from_schema_name("ProblemDocument"))).build();
-    let refusal =
-        ResponseBuilder::new().description("Why it was not done").content("application/problem+json", problem).build();
+    let refusal = ResponseBuilder::new()
+        .description("Why the request failed")
+        .content("application/problem+json", problem)
+        .build();
     for operation in operations(document) {
         operation.responses.responses.insert("default".into(), refusal.clone().into());
     }

@@ -27,10 +27,12 @@ pub fn routes() -> Routes {
         .routes(routes!(revoke_token))
 }
 
-/// Whoever is asking, and their rights.
+/// The caller's identity and rights.
 #[utoipa::path(get, path = "/me", responses((status = OK, body = Identity)))]
 async fn find_identity(Auth(actor): Auth) -> Result<Json<Identity>> {
-    let Actor::Known { identity, .. } = actor else { return Err(ApiError::new(StatusCode::UNAUTHORIZED, "Sign in")) };
+    let Actor::Known { identity, .. } = actor else {
+        return Err(ApiError::new(StatusCode::UNAUTHORIZED, "Sign in, or send an API token"));
+    };
     Ok(Json(identity))
 }
 
@@ -48,9 +50,9 @@ async fn find_user(State(site): SiteState, Auth(actor): Auth, Path(name): Path<S
     Ok((etag(&version), Json(user)))
 }
 
-/// Sets a user's rights. A new user comes with the `link` at which they choose a password.
+/// Sets a user's rights. For a new user, the response has the `link` at which they choose a password.
 ///
-/// What the user owns and may no longer do is ended or paused, unless it is handed to someone.
+/// Anything that the user owns and no longer has the rights for is ended or paused, unless it is handed over.
 #[utoipa::path(
     put, path = "/users/{name}",
     params(("name" = String, Path), Succession, ExpectedHeaders),
@@ -72,7 +74,7 @@ async fn save_user(
     Ok((created_if(user.link.is_some()), etag(&version), Json(User { warnings, ..user })))
 }
 
-/// Sets the rights of a service account, which owns things and cannot sign in. It is listed and removed as a user.
+/// Sets the rights of a service account, which cannot sign in. It is listed and removed like a user.
 #[utoipa::path(
     put, path = "/service-accounts/{name}",
     params(("name" = String, Path), Succession, ExpectedHeaders),
@@ -112,7 +114,7 @@ async fn remove_user(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Ends a user's sessions, forgets their password, and gives a new `link`.
+/// Ends a user's sessions, clears their password, and returns a new `link` for choosing one.
 #[utoipa::path(
     post, path = "/users/{name}/reset",
     params(("name" = String, Path)),
@@ -132,7 +134,7 @@ async fn list_tokens(
     Ok(Json(site.services.accounts.tokens(&actor, &paging).await?))
 }
 
-/// Makes a token. Only this answer has it. 409 if a user has its name.
+/// Creates an API token. Its secret is only in this response. 409 if a user has the same name.
 #[utoipa::path(post, path = "/tokens", request_body = ApiTokenRequest, responses((status = CREATED, body = ApiToken)))]
 async fn create_token(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<(StatusCode, Json<ApiToken>)> {
     let request: ApiTokenRequest = body.json()?;

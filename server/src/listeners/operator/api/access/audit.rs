@@ -16,7 +16,7 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_audit)).routes(routes!(export_audit))
 }
 
-/// Who did what, to what, from where, with before and after. Newest first.
+/// The audit log, newest first: who changed what and from where, with the values before and after.
 #[utoipa::path(get, path = "/audit", params(AuditFilter, Paging), responses((status = OK, body = List<AuditEntry>)))]
 async fn list_audit(
     State(site): SiteState,

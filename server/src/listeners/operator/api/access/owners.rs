@@ -26,11 +26,11 @@ pub fn routes() -> Routes {
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 struct ProposedRights {
-    /// With it, each `effect` is that of giving the user these rights. Without it, it is that of removing the user.
+    /// If given, each `effect` is that of giving the user these rights. Otherwise it is that of removing the user.
     access: Option<Access>,
-    /// The selector of a limit on nodes.
+    /// The selector that would limit the user's nodes.
     nodes: Option<String>,
-    /// The names of a limit on workflows, separated by commas.
+    /// The workflows that the user would be limited to, separated by commas.
     workflows: Option<String>,
     /// Whether an operator may run commands.
     #[serde(default)]
@@ -48,7 +48,7 @@ impl ProposedRights {
     }
 }
 
-/// Everything that can act, with its owner. What is paused for its owner comes first.
+/// The tokens and automation that have an owner. Items that are paused because of their owner come first.
 #[utoipa::path(get, path = "/owned", responses((status = OK, body = List<Owned>)))]
 async fn list_owned(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<Owned>>> {
     Ok(Json(List::whole(site.services.accounts.all_owned(&actor).await?)))
@@ -84,7 +84,7 @@ async fn list_owned_by_token(
     Ok(Json(site.services.accounts.owned_by_token(&actor, id).await?))
 }
 
-/// Gives things to a user or a service account. 409, and no change, if that account lacks the right for any of them.
+/// Transfers ownership to a user or a service account. 409, and no change, if it lacks the rights for any item.
 #[utoipa::path(post, path = "/owned/hand-over", request_body = Handover, responses((status = NO_CONTENT)))]
 async fn hand_over(State(site): SiteState, Auth(actor): Auth, body: Body) -> Result<StatusCode> {
     site.services.accounts.hand_over(&actor, &body.json()?).await?;

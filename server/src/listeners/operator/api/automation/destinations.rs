@@ -29,7 +29,7 @@ struct DeliveryFilter {
     destination: Option<String>,
 }
 
-/// Where webhooks and HTTP steps go.
+/// The destinations of webhooks and HTTP steps.
 #[utoipa::path(get, path = "/destinations", responses((status = OK, body = List<Destination>)))]
 async fn list_destinations(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<Destination>>> {
     Ok(Json(List::whole(site.services.destinations.destinations(&actor).await?)))
@@ -49,7 +49,7 @@ async fn find_destination(
     Ok(with_etag(site.services.destinations.destination(&actor, &name).await?))
 }
 
-/// Set a destination. With a new `url`, the answer has its signing secret.
+/// Save a destination. If the `url` is new, the response has the signing secret.
 #[utoipa::path(
     put, path = "/destinations/{name}",
     params(("name" = String, Path), ExpectedHeaders),
@@ -67,7 +67,7 @@ async fn put_destination(
     Ok(with_etag(site.services.destinations.put_destination(&actor, &name, body.json()?, &expected).await?))
 }
 
-/// Delete a destination, and cancel what is waiting for it.
+/// Delete a destination, and cancel its pending deliveries.
 #[utoipa::path(
     delete, path = "/destinations/{name}",
     params(("name" = String, Path), ExpectedHeaders),
@@ -83,7 +83,7 @@ async fn delete_destination(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Queue a test for a destination.
+/// Queue a test delivery to a destination.
 #[utoipa::path(
     post, path = "/destinations/{name}/test",
     params(("name" = String, Path)),

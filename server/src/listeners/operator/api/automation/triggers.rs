@@ -37,20 +37,20 @@ struct DraftOptions {
     role: Option<String>,
 }
 
-/// Whether automation is paused, a partition is suspected, or any trigger is stopped.
+/// Whether automation is paused, a network partition is suspected, or any trigger is stopped.
 #[utoipa::path(get, path = "/automation", responses((status = OK, body = Automation)))]
 async fn find_automation(State(site): SiteState, Auth(actor): Auth) -> Result<impl IntoResponse> {
     let automation = site.services.pauses.automation(&actor).await?;
     Ok((automation.version.as_deref().map(etag), Json(automation)))
 }
 
-/// Hold every trigger, subscription and expiry.
+/// Pause every trigger, subscription and node expiry.
 #[utoipa::path(post, path = "/automation/pause", responses((status = OK, body = Automation)))]
 async fn pause_automation(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Automation>> {
     Ok(Json(site.services.pauses.pause_automation(&actor).await?))
 }
 
-/// Let them go on.
+/// Resume triggers, subscriptions and node expiry.
 #[utoipa::path(
     post, path = "/automation/resume",
     params(ExpectedHeaders),
@@ -72,7 +72,7 @@ async fn list_triggers(State(site): SiteState, Auth(actor): Auth) -> Result<Json
     Ok(Json(List::whole(site.services.triggers.triggers(&actor).await?)))
 }
 
-/// Let a stopped trigger go on.
+/// Resume a stopped trigger.
 #[utoipa::path(
     post, path = "/triggers/{name}/resume",
     params(("name" = String, Path), ExpectedHeaders),
@@ -90,7 +90,7 @@ async fn resume_trigger(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// What a file's triggers would have done with past events. With no body, the saved file's.
+/// What a workflow file's triggers would have done with past events. With no body, the saved file is used.
 #[utoipa::path(
     post, path = "/workflows/{name}/trial", params(("name" = String, Path)),
     request_body(content((Object = "application/yaml"), (Object = "application/json"))),
@@ -109,7 +109,7 @@ async fn try_triggers(
     Ok(Json(List::whole(site.services.triggers.try_triggers(&actor, &name, &source).await?)))
 }
 
-/// Which roles collect from which, and who is behind.
+/// Which roles collect exported resources from which, and which nodes have yet to collect a change.
 #[utoipa::path(get, path = "/subscriptions", responses((status = OK, body = SubscriptionMap)))]
 async fn find_subscriptions(State(site): SiteState, Auth(actor): Auth) -> Result<Json<SubscriptionMap>> {
     Ok(Json(site.services.triggers.subscription_map(&actor).await?))

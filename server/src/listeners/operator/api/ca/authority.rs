@@ -24,20 +24,20 @@ pub fn routes() -> Routes {
         .routes(routes!(try_policy))
 }
 
-/// The CA, when each CA and CRL runs out, and how many certificates expire in each month.
+/// The CA, when each CA certificate and CRL expires, and how many certificates expire in each month.
 #[utoipa::path(get, path = "/ca", responses((status = OK, body = CaStatus)))]
 async fn find_ca(State(site): SiteState, Auth(actor): Auth) -> Result<Json<CaStatus>> {
     Ok(Json(site.services.authorities.ca_status(&actor).await?))
 }
 
-/// Make the CA's certificate good for 15 years from now, with the same key. 409 if it is not its own root.
+/// Make the CA's certificate valid for 15 years from now, with the same key. 409 if it is not a root CA.
 #[utoipa::path(post, path = "/ca/extend", responses((status = OK, body = CaStatus)))]
 async fn extend_ca(State(site): SiteState, Auth(actor): Auth) -> Result<Json<CaStatus>> {
     site.services.authorities.extend_ca(&actor, None).await?;
     Ok(Json(site.services.authorities.ca_status(&actor).await?))
 }
 
-/// Serve newer CRLs of the CAs above this one, which are in PEM form. 400 if a newer one is unusable.
+/// Upload newer CRLs of this CA's parent CAs, in PEM form. 400 if a newer CRL is unusable.
 #[utoipa::path(
     post, path = "/ca/parent-crls",
     request_body(content = String, content_type = "text/plain"),
@@ -47,7 +47,7 @@ async fn update_parent_crls(State(site): SiteState, Auth(actor): Auth, body: Bod
     Ok(Json(site.services.authorities.update_parent_crls(&actor, body.text()?).await?))
 }
 
-/// Each name's present certificate, the soonest to expire first.
+/// Each name's current certificate, the soonest to expire first.
 #[utoipa::path(get, path = "/expiries", params(ExpiryFilter, Paging), responses((status = OK, body = List<Expiry>)))]
 async fn list_expiries(
     State(site): SiteState,
@@ -82,7 +82,7 @@ async fn put_policy(
     Ok((etag(&version_of(&policy.source)), Json(policy)))
 }
 
-/// What a policy would have said of the last 5,000 requests. Nothing changes, and no program runs.
+/// How a policy would have decided the last 5,000 requests. Nothing changes, and no program runs.
 #[utoipa::path(
     post, path = "/signing-policy/trial",
     request_body(content((Object = "application/yaml"), (thenward_model::ca::policy::Policy = "application/json"))),

@@ -27,13 +27,13 @@ pub fn routes() -> Routes {
 
 #[derive(serde::Deserialize, utoipa::ToSchema)]
 struct Rejection {
-    /// Reject only if this is the request that is waiting.
+    /// Reject only if the waiting request has this fingerprint.
     fingerprint: Option<String>,
 }
 
 #[derive(serde::Deserialize, utoipa::ToSchema)]
 struct RevocationRequest {
-    /// Revoke only if this one is valid. If it is superseded, revoke it alone.
+    /// Revoke only if the certificate with this serial is valid. If it is superseded, no other is revoked.
     serial: Option<String>,
 }
 

@@ -26,7 +26,7 @@ pub fn routes() -> Routes {
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Declaring {
-    /// Declare it even if a node has that name, which cuts the node off.
+    /// Declare the image certificate even if a node has that name. That node then loses its access.
     #[serde(default)]
     force: bool,
 }
@@ -35,7 +35,7 @@ struct Declaring {
 struct DeclaredImage {
     #[serde(flatten)]
     image: Image,
-    /// What is probably a mistake in the declaration.
+    /// Probable mistakes in the declaration.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     warnings: Vec<String>,
@@ -51,7 +51,7 @@ async fn list_enrolment_tokens(
     Ok(Json(site.services.enrolment.enrolment_tokens(&actor, &paging).await?))
 }
 
-/// Make a token that gets a request signed with nobody watching.
+/// Create an enrolment token, with which a certificate request is signed automatically.
 #[utoipa::path(
     post, path = "/enrolment-tokens",
     request_body = Option<TokenRequest>,
@@ -115,7 +115,7 @@ async fn put_image(
     Ok((etag(&version_of(&image)), Json(DeclaredImage { image, warnings })))
 }
 
-/// Make it an ordinary certificate again. That does not revoke it.
+/// Make an image certificate an ordinary certificate again. This does not revoke it.
 #[utoipa::path(
     delete, path = "/images/{name}",
     params(("name" = String, Path), ExpectedHeaders),

@@ -29,14 +29,14 @@ async fn list_pins(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Lis
     Ok(Json(List::whole(site.services.environments.pins(&actor).await?)))
 }
 
-/// Takes GitHub's or GitLab's webhook for a push. It is proven by the secret under `[git]`, and not by a token.
+/// Receives a push webhook from GitHub or GitLab. The secret under `[git]` authenticates it, not a token.
 #[utoipa::path(
     post, path = "/git/webhook",
     security(()),
     request_body = Object,
     responses(
-        (status = ACCEPTED, description = "The push is now an event"),
-        (status = NO_CONTENT, description = "It is no push to a branch, or it has been delivered before"),
+        (status = ACCEPTED, description = "The push was recorded as an event"),
+        (status = NO_CONTENT, description = "The webhook is not a push to a branch, or it has been delivered before"),
     )
 )]
 async fn take_git_webhook(State(site): SiteState, headers: HeaderMap, Body(body): Body) -> Result<StatusCode> {

@@ -30,7 +30,7 @@ struct Base {
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Arrival {
-    /// The number of the arrival. The default is the version's latest.
+    /// Which arrival of the code version to use, by number. The default is the latest.
     arrival: Option<u32>,
 }
 

@@ -31,7 +31,7 @@ pub fn routes() -> Routes {
 struct Period {
     /// The default is now.
     from: Option<DateTime<Utc>>,
-    /// The default is a week after `from`, and the most is 35 days.
+    /// The default is a week after `from`, and the maximum is 35 days after it.
     to: Option<DateTime<Utc>>,
 }
 
@@ -56,7 +56,7 @@ async fn list_blackouts(State(site): SiteState, Auth(actor): Auth) -> Result<Jso
     Ok(Json(List::whole(site.services.blackouts.blackouts(&actor).await?)))
 }
 
-/// One blackout, in the form that saves it.
+/// One blackout, in the form that `PUT` takes.
 #[utoipa::path(
     get, path = "/blackouts/{name}",
     params(("name" = String, Path)),

@@ -47,7 +47,7 @@ struct NodeFilter {
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 struct OutputPosition {
-    /// The `next` of an earlier answer.
+    /// The `next` value of an earlier response.
     from: Option<u64>,
     /// Whether to leave out terminal escapes and control characters.
     #[serde(default)]
@@ -64,7 +64,7 @@ struct Settlement {
     post, path = "/workflows/{name}/executions",
     params(
         ("name" = String, Path),
-        ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the first execution")
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeated request returns the first execution")
     ),
     request_body = Option<Start>,
     responses((status = CREATED, body = Execution), (status = OK, body = Execution))
@@ -82,7 +82,7 @@ async fn start_execution(
     Ok((created_if(is_new), Json(execution)))
 }
 
-/// The waves and exact nodes that a start would have now. Nothing is run.
+/// The waves and nodes that the workflow would run on if it were started now. Nothing is run.
 #[utoipa::path(
     post, path = "/workflows/{name}/preview",
     params(("name" = String, Path)),
@@ -123,7 +123,7 @@ async fn find_execution(
     Ok(Json(site.services.executions.execution(&actor, id).await?))
 }
 
-/// Start no further node. Those under way finish their sequence.
+/// Pause an execution. It starts on no more nodes, and those under way finish their actions.
 #[utoipa::path(
     post, path = "/executions/{id}/pause",
     params(("id" = i64, Path)),
@@ -151,7 +151,7 @@ async fn resume_execution(
     Ok(Json(site.services.executions.control_execution(&actor, id, Control::Resume).await?))
 }
 
-/// Stop running jobs, then run only the steps that always run. It is `running` until those have ended.
+/// Cancel an execution: stop its jobs, then run the steps that always run. It is `running` until those end.
 #[utoipa::path(
     post, path = "/executions/{id}/cancel",
     params(("id" = i64, Path)),
@@ -165,7 +165,7 @@ async fn cancel_execution(
     Ok(Json(site.services.executions.control_execution(&actor, id, Control::Cancel).await?))
 }
 
-/// Cancel without the steps that always run, or stop those too.
+/// Cancel an execution without running the steps that always run, or stop those steps too.
 #[utoipa::path(
     post, path = "/executions/{id}/abandon",
     params(("id" = i64, Path)),
@@ -179,7 +179,7 @@ async fn abandon_execution(
     Ok(Json(site.services.executions.control_execution(&actor, id, Control::Abandon).await?))
 }
 
-/// A row for each node of each step.
+/// Export an execution's results, with a row for each node of each step.
 #[utoipa::path(
     get, path = "/executions/{id}/results.csv",
     params(("id" = i64, Path)),
@@ -194,7 +194,7 @@ async fn export_results(
     download.csv_file(&format!("execution-{id}"), site.services.executions.results_csv(&actor, id).await?).await
 }
 
-/// The body that would start its workflow again in the same way. Secret parameters are left out.
+/// The request body that would start this execution's workflow again. Secret parameters are left out.
 #[utoipa::path(
     get, path = "/executions/{id}/start",
     params(("id" = i64, Path)),
@@ -205,7 +205,7 @@ async fn find_start(State(site): SiteState, Auth(actor): Auth, Path(id): Path<Ex
     Ok(Json(start.ok_or_else(|| Error::NotFound(format!("How execution #{id} was started is not recorded")))?))
 }
 
-/// For each step that was frozen at the start, the names of the nodes in each of its waves.
+/// For each step whose nodes were fixed at the start, the names of the nodes in each of its waves.
 #[utoipa::path(
     get, path = "/executions/{id}/frozen",
     params(("id" = i64, Path)),
@@ -219,7 +219,7 @@ async fn find_frozen_nodes(
     Ok(Json(site.services.executions.execution_frozen(&actor, id).await?))
 }
 
-/// Each node's part in each step, also where it got no job.
+/// The state of each node in each step, including nodes that got no job.
 #[utoipa::path(
     get, path = "/executions/{id}/nodes",
     params(("id" = i64, Path), NodeFilter, Paging),
@@ -270,7 +270,7 @@ async fn find_job_output(
     }))
 }
 
-/// Say how a job whose outcome is `unknown` ended.
+/// Record whether a job whose outcome is `unknown` succeeded or failed.
 #[utoipa::path(
     post, path = "/executions/{id}/jobs/{job}/settle",
     params(("id" = i64, Path), ("job" = JobId, Path)),

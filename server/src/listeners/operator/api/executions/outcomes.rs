@@ -44,7 +44,7 @@ async fn list_outcomes(
     Ok(Json(site.services.executions.outcomes(&actor, id, filter, &paging).await?))
 }
 
-/// A row for each node of each step, with all of its output.
+/// Export an execution's outcomes, with a row for each node of each step and all of its output.
 #[utoipa::path(
     get, path = "/executions/{id}/outcomes.csv",
     params(("id" = i64, Path)),
@@ -59,7 +59,7 @@ async fn export_outcomes(
     download.csv_file(&format!("execution-{id}-output"), site.services.executions.outcomes_csv(&actor, id).await?).await
 }
 
-/// The file of a workflow that does what a command, a task, a service action or a Puppet run did.
+/// A workflow file that repeats this execution's command, task, service action or Puppet run.
 #[utoipa::path(
     get, path = "/executions/{id}/workflow.yaml",
     params(("id" = i64, Path)),

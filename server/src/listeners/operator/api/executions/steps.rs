@@ -20,11 +20,11 @@ pub fn routes() -> Routes {
 
 #[derive(serde::Deserialize, utoipa::ToSchema)]
 struct Remark {
-    /// Recorded with the decision.
+    /// A note to record with the decision.
     note: Option<String>,
 }
 
-/// Approve a step that waits for that.
+/// Approve a step that is waiting for approval.
 #[utoipa::path(
     post, path = "/executions/{id}/steps/{step}/approve", params(("id" = i64, Path), ("step" = String, Path)),
     request_body = Option<Remark>, responses((status = OK, body = Execution))
@@ -76,7 +76,7 @@ async fn retry_node(
     ))
 }
 
-/// Go on without one node. A failed execution becomes a paused one.
+/// Skip one node. A failed execution becomes a paused one.
 #[utoipa::path(
     post, path = "/executions/{id}/steps/{step}/nodes/{node}/skip",
     params(("id" = i64, Path), ("step" = String, Path), ("node" = String, Path)),

@@ -22,7 +22,7 @@ pub fn routes() -> Routes {
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 struct DiffOptions {
-    /// The version before by default.
+    /// The version to compare with. The default is the previous version.
     from: Option<u32>,
 }
 
@@ -55,7 +55,7 @@ async fn find_version(
     Ok(Json(site.services.workflows.workflow_version(&actor, &name, version).await?))
 }
 
-/// A unified diff that leads to this version.
+/// A unified diff from another version to this version.
 #[utoipa::path(
     get, path = "/workflows/{name}/versions/{version}/diff",
     params(("name" = String, Path), ("version" = u32, Path), DiffOptions),

@@ -40,21 +40,21 @@ struct ForceOption {
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 struct BatchOption {
-    /// The workflows that you are about to save too, with commas between them. This change may break those.
+    /// Other workflows that you are about to save, separated by commas. This change is allowed to break them.
     also_saving: Option<String>,
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 struct FormatOptions {
-    /// `yaml`, for where `Accept` cannot be set.
+    /// Set to `yaml` to get YAML from a client that cannot set `Accept`.
     format: Option<String>,
 }
 
 #[derive(serde::Serialize, utoipa::ToSchema)]
 struct Findings {
     problems: Vec<Problem>,
-    /// What is doubtful about the file's secrets. These do not keep it from being saved.
+    /// Warnings about the file's use of secrets. They do not prevent saving.
     warnings: Vec<Problem>,
 }
 
@@ -68,7 +68,7 @@ struct Revision {
 #[derive(serde::Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 struct NewWorkflowName {
-    /// The name that the workflow, or its copy, is to have.
+    /// The new name of the workflow, or the name of its copy.
     to: String,
 }
 
@@ -192,7 +192,7 @@ async fn duplicate_workflow(
     Ok((StatusCode::CREATED, Json(copy.file)))
 }
 
-/// Every problem in a file, with nothing saved.
+/// Check a workflow file and list every problem. Nothing is saved.
 #[utoipa::path(
     post, path = "/workflows/{name}/check",
     params(("name" = String, Path)),
@@ -226,7 +226,7 @@ async fn edit_workflow(
     Ok(([(header::CONTENT_TYPE, "application/yaml")], edited).into_response())
 }
 
-/// Where each step's box is. Empty means a tidy layout.
+/// The position of each step in the editor. An empty layout means that steps are placed automatically.
 #[utoipa::path(
     get, path = "/workflows/{name}/layout",
     params(("name" = String, Path)),
@@ -236,7 +236,7 @@ async fn find_layout(State(site): SiteState, Auth(actor): Auth, Path(name): Path
     Ok(Json(site.services.workflows.workflow_layout(&actor, &name).await?))
 }
 
-/// Place the boxes. This makes no new version.
+/// Save the position of each step in the editor. This creates no new version.
 #[utoipa::path(
     put, path = "/workflows/{name}/layout",
     params(("name" = String, Path)),

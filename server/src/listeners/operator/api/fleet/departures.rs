@@ -27,7 +27,7 @@ struct Farewell {
     reason: Option<String>,
 }
 
-/// What decommissioning a node would touch. Its `ETag` suits the `If-Match` of the decommissioning.
+/// What decommissioning a node would affect. Send the `ETag` as `If-Match` when decommissioning it.
 #[utoipa::path(
     get, path = "/nodes/{name}/decommission",
     params(("name" = String, Path)),
@@ -38,7 +38,7 @@ async fn find_impact(State(site): SiteState, Auth(actor): Auth, Path(name): Path
     Ok((etag(&version_of(&impact)), Json(impact)))
 }
 
-/// Revoke a node, withdraw its exports and hide it. A tombstone stays.
+/// Revoke a node's certificate, withdraw its exported resources and hide it. A record of the node is kept.
 #[utoipa::path(
     post, path = "/nodes/{name}/decommission",
     params(("name" = String, Path), ExpectedHeaders),
@@ -56,13 +56,13 @@ async fn decommission_node(
     Ok(Json(site.services.departures.decommission_node(&actor, &name, reason.as_deref(), &expected).await?))
 }
 
-/// Say that a machine was launched, parked or terminated. AWS Auto Scaling's own forms are read too.
+/// Report that a machine was launched, parked or terminated. AWS Auto Scaling's notices are accepted too.
 #[utoipa::path(post, path = "/notices", request_body = MachineNotice, responses((status = OK, body = NoticeReceipt)))]
 async fn submit_notice(State(site): SiteState, Auth(actor): Auth, Body(body): Body) -> Result<Json<NoticeReceipt>> {
     Ok(Json(site.services.ingest.submit_notice(&actor, &body).await?))
 }
 
-/// Say that the nodes of a suspected partition are really gone, so that what was held goes ahead.
+/// Confirm that the nodes of a suspected network partition are gone, so that the held actions go ahead.
 #[utoipa::path(post, path = "/partition/end", responses((status = NO_CONTENT)))]
 async fn end_partition(State(site): SiteState, Auth(actor): Auth) -> Result<StatusCode> {
     site.services.departures.end_partition(&actor, &thenward_services::Precondition::None).await?;

@@ -28,7 +28,7 @@ pub struct Selection {
     pub q: Option<String>,
 }
 
-/// The paths that facts have, in order.
+/// The paths of all facts, sorted.
 #[utoipa::path(get, path = "/facts", params(Search, Paging), responses((status = OK, body = List<String>)))]
 async fn list_facts(
     State(site): SiteState,
@@ -69,7 +69,7 @@ async fn list_fact_changes(
     Ok(Json(site.services.nodes.fact_changes(&actor, &name, &paging).await?))
 }
 
-/// Ways to go on from the start of a selector.
+/// Completions for a partly typed selector.
 #[utoipa::path(get, path = "/completions", params(Selection), responses((status = OK, body = List<String>)))]
 async fn list_completions(
     State(site): SiteState,

@@ -41,12 +41,12 @@ pub fn routes() -> Routes {
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Search {
-    /// Only those that contain this text.
+    /// Only the entries that contain this text.
     #[serde(default)]
     pub search: String,
 }
 
-/// What needs an operator now.
+/// A summary of the fleet, and what needs an operator's attention.
 #[utoipa::path(get, path = "/overview", responses((status = OK, body = Overview)))]
 async fn find_overview(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Overview>> {
     Ok(Json(site.services.overview.overview(&actor).await?))

@@ -41,7 +41,7 @@ struct ExportedQuery {
 
 /// Answers a query as PuppetDB does, within the caller's rights.
 ///
-/// A limited user gets only their nodes. A viewer gets no parameters, logs or secret facts.
+/// A user who is limited to some nodes gets only those. A viewer gets no parameters, logs or secret facts.
 #[utoipa::path(post, path = "/query", request_body = AskedQuery, responses((status = OK, body = Vec<Value>)))]
 async fn ask_query(State(site): SiteState, Auth(actor): Auth, download: Download, body: Body) -> Result<Response> {
     let AskedQuery { query } = body.json()?;

@@ -27,13 +27,13 @@ pub fn routes() -> Routes {
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct EditOptions {
-    /// Change nothing, and say which nodes would move.
+    /// Change nothing, and report which nodes would be affected.
     #[serde(default)]
     pub preview: bool,
-    /// Make the change even if it deletes what nodes have, or puts nodes in conflict. Otherwise that is a 409.
+    /// Make the change even if it deletes a definition in use, or puts nodes in conflict. Otherwise that is a 409.
     #[serde(default)]
     force: bool,
-    /// Make the change only if it still does what the preview with this `digest` said. Otherwise that is a 409.
+    /// Make the change only if its effect still matches the preview with this `digest`. Otherwise that is a 409.
     digest: Option<String>,
 }
 
@@ -102,7 +102,7 @@ async fn import_roles(
     options.apply(&site, &actor, edit, EditChecks { all_roles: expected, ..EditChecks::default() }).await
 }
 
-/// What a role gives, and how its nodes are. Only a role that is defined has an `ETag`.
+/// A role's definition, and the state of its nodes. Only a role that is defined has an `ETag`.
 #[utoipa::path(
     get, path = "/roles/{name}",
     params(("name" = String, Path)),
@@ -151,9 +151,9 @@ async fn delete_role(
     options.apply(&site, &actor, RoleEdit::Delete(name), checks).await
 }
 
-/// What an ENC gives for a name, known or not. 409 while several roles' rules match the node.
+/// The ENC classification of a name, even if it is not a known node. 409 if several roles' rules match it.
 ///
-/// 403 if a parameter's name says that it is secret, and the caller is not an operator or an admin.
+/// 403 if a parameter's name marks it as secret, and the caller is not an operator or an admin.
 #[utoipa::path(
     get, path = "/nodes/{name}/classification",
     params(("name" = String, Path)),
@@ -179,7 +179,7 @@ async fn find_pin(State(site): SiteState, Auth(actor): Auth, Path(name): Path<St
     Ok((etag(&version), Json(pin)))
 }
 
-/// Gives a node a role, an environment or both, whatever else says.
+/// Pins a node to a role, an environment or both, overriding all rules.
 #[utoipa::path(
     put, path = "/nodes/{name}/pin",
     params(("name" = String, Path), ExpectedHeaders),

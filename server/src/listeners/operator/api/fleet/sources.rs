@@ -23,17 +23,17 @@ pub fn routes() -> Routes {
 #[derive(serde::Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 struct ChefTokenRequest {
-    /// Without one, the token is shared.
+    /// The node that the token is for. Without a node, the token is shared.
     node: Option<String>,
 }
 
-/// Who may send data, and how far an import has got.
+/// The sources that may send data, and the progress of any import.
 #[utoipa::path(get, path = "/sources", responses((status = OK, body = Sources)))]
 async fn find_sources(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Sources>> {
     Ok(Json(site.services.sources.sources(&actor).await?))
 }
 
-/// Compares our exports with those of the PuppetDB that is being followed.
+/// Compares Thenward's exported resources with those of the PuppetDB that it follows.
 #[utoipa::path(post, path = "/sources/cut-over-check", responses((status = OK, body = CutOverCheck)))]
 async fn check_cut_over(State(site): SiteState, Auth(actor): Auth) -> Result<Json<CutOverCheck>> {
     Ok(Json(site.services.sources.check_cut_over(&actor).await?))

@@ -25,7 +25,7 @@ async fn list_traits(State(site): SiteState, Auth(actor): Auth) -> Result<Json<L
     Ok(Json(List::whole(site.services.roles.traits(&actor).await?)))
 }
 
-/// One trait, in the form that saves it.
+/// One trait, in the form that `PUT` takes.
 #[utoipa::path(get, path = "/traits/{name}", params(("name" = String, Path)), responses((status = OK, body = Trait)))]
 async fn find_trait(State(site): SiteState, Auth(actor): Auth, Path(name): Path<String>) -> Result<impl IntoResponse> {
     let definition = site.services.roles.find_trait(&actor, &name).await?.definition;

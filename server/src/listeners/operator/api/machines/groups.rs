@@ -28,17 +28,17 @@ pub fn routes() -> Routes {
 #[derive(serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 struct HistoryLength {
-    /// A day by default.
+    /// How many minutes of history to return. The default is a day.
     minutes: Option<u32>,
 }
 
-/// List the groups by name.
+/// List the scaling groups by name.
 #[utoipa::path(get, path = "/groups", responses((status = OK, body = List<Group>)))]
 async fn list_groups(State(site): SiteState, Auth(actor): Auth) -> Result<Json<List<Group>>> {
     Ok(Json(List::whole(site.services.groups.groups(&actor).await?)))
 }
 
-/// One group, and what it is doing.
+/// One scaling group, and what it is doing.
 #[utoipa::path(
     get, path = "/groups/{name}",
     params(("name" = String, Path)),
@@ -83,7 +83,7 @@ async fn delete_group(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Set the wanted size alone. With `from`, the answer is 412 unless that is the size that the group wants until now.
+/// Set only a group's wanted size. With `from`, the response is 412 unless that is the current wanted size.
 #[utoipa::path(
     put, path = "/groups/{name}/wanted",
     params(("name" = String, Path)),
@@ -100,7 +100,7 @@ async fn resize_group(
     Ok(Json(site.services.groups.resize_group(&actor, &name, body.json()?).await?))
 }
 
-/// The steps that saving this would start.
+/// The steps that saving this definition of a group would start.
 #[utoipa::path(
     post, path = "/groups/{name}/preview",
     params(("name" = String, Path)),
@@ -116,7 +116,7 @@ async fn preview_group(
     Ok(Json(List::whole(site.services.groups.preview_group(&actor, &name, &body.text()?).await?.steps)))
 }
 
-/// Give the present values of metrics that its rules name.
+/// Submit the current values of the metrics that a group's rules use.
 #[utoipa::path(
     post, path = "/groups/{name}/metrics",
     params(("name" = String, Path)),
@@ -133,7 +133,7 @@ async fn post_metrics(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Its size and its metrics, at up to about 300 times, oldest first.
+/// A group's size and metrics over time, in up to about 300 points, oldest first.
 #[utoipa::path(
     get, path = "/groups/{name}/history",
     params(("name" = String, Path), HistoryLength),

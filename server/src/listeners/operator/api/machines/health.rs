@@ -80,7 +80,7 @@ async fn delete_check(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Let healing go on, with a whole budget and from the foot of its ladder.
+/// Resume a check's healing, with its budget reset and starting from the first action in its `ladder`.
 #[utoipa::path(
     post, path = "/checks/{name}/resume",
     params(("name" = String, Path)),
@@ -94,7 +94,7 @@ async fn resume_healing(
     Ok(Json(site.services.health_checks.resume_healing(&actor, &name).await?))
 }
 
-/// How each node stands with each check, the worst first.
+/// The status of each node in each health check, the worst first.
 #[utoipa::path(get, path = "/health", params(HealthQuery, Paging), responses((status = OK, body = List<NodeHealth>)))]
 async fn list_health(
     State(site): SiteState,

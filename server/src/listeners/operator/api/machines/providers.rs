@@ -31,7 +31,7 @@ pub fn routes() -> Routes {
 struct MachineFilter {
     provider: Option<String>,
     role: Option<String>,
-    /// All but `gone` by default.
+    /// Only the machines in this state. The default is every state but `gone`.
     state: Option<Phase>,
 }
 
@@ -63,7 +63,7 @@ async fn find_machine(State(site): SiteState, Auth(actor): Auth, Path(name): Pat
     Ok(Json(site.services.machines.machine(&actor, &name).await?))
 }
 
-/// Decommission its node at once, and have its provider destroy it.
+/// Decommission a machine's node at once, and have its provider destroy the machine.
 #[utoipa::path(
     delete, path = "/machines/{name}",
     params(("name" = String, Path)),
@@ -98,7 +98,7 @@ async fn find_host(State(site): SiteState, Auth(actor): Auth, Path(name): Path<S
     Ok((etag(&version_of(&host)), Json(host)))
 }
 
-/// Reach a node by SSH.
+/// Add or change an SSH host.
 #[utoipa::path(
     put, path = "/hosts/{name}",
     params(("name" = String, Path), ExpectedHeaders),
@@ -117,7 +117,7 @@ async fn put_host(
     Ok((etag(&version_of(&host)), Json(host)))
 }
 
-/// Stop reaching it. Its node stays.
+/// Delete an SSH host. Its node is kept.
 #[utoipa::path(
     delete, path = "/hosts/{name}",
     params(("name" = String, Path), ExpectedHeaders),
@@ -133,7 +133,7 @@ async fn delete_host(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Forget an address's pinned key, so that the next one that it shows is pinned. `If-Match` takes its fingerprint.
+/// Forget an address's pinned host key, so that its next key is pinned. `If-Match` takes the old fingerprint.
 #[utoipa::path(
     delete, path = "/host-keys/{address}",
     params(("address" = String, Path), ExpectedHeaders),

@@ -19,8 +19,9 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(apply_files)).routes(routes!(list_applied))
 }
 
-/// Makes roles, traits, workflows, checks, groups, the signing policy and destinations what the files say, all or
-/// none. 409 if the plan has objections, and is not forced.
+/// Applies files that define roles, traits, workflows, checks, groups, the signing policy and destinations.
+///
+/// All are applied, or none. 409 if the plan has objections, and is not forced.
 #[utoipa::path(post, path = "/apply", request_body = Apply, responses((status = OK, body = ApplyPlan)))]
 async fn apply_files(State(site): SiteState, Auth(actor): Auth, request: Request) -> Result<Json<ApplyPlan>> {
     // Only an admin may make the server read so large a body.

@@ -29,10 +29,10 @@ pub fn routes() -> Routes {
 struct ListOptions {
     /// An event's id, or `latest`. From the first event by default.
     after: Option<String>,
-    /// List the newest first, whatever `after` says.
+    /// List the newest events first, and ignore `after`.
     #[serde(default)]
     newest: bool,
-    /// With nothing to list, wait up to this many seconds for something; at most 50.
+    /// If there are no events to list, wait up to this many seconds for one; at most 50.
     wait: Option<u8>,
 }
 
@@ -91,7 +91,7 @@ async fn find_event(State(site): SiteState, Auth(actor): Auth, Path(id): Path<i6
     Ok(Json(site.services.events.event_chain(&actor, id).await?))
 }
 
-/// The first few of the events that a trigger started an execution for.
+/// The first few events that caused a trigger to start this execution.
 #[utoipa::path(
     get, path = "/executions/{id}/causes",
     params(("id" = i64, Path)),

@@ -28,7 +28,7 @@ async fn list_suspended(State(site): SiteState, Auth(actor): Auth) -> Result<Jso
     Ok(Json(List::whole(site.services.suspensions.suspended(&actor).await?)))
 }
 
-/// Let users and tokens act again. 409, and no change, if one is not suspended or its owner would stay so.
+/// Reactivate users and tokens. 409, and no change, if one is not suspended or its owner would stay suspended.
 #[utoipa::path(
     post, path = "/suspended/confirm",
     request_body = SuspendedIds,
@@ -50,7 +50,7 @@ async fn remove_suspended(State(site): SiteState, Auth(actor): Auth, body: Body)
     Ok(Json(List::whole(site.services.remove_suspended(&actor, &items).await?)))
 }
 
-/// Revoke again whatever a CRL lists, which is in PEM form. 400 unless this CA has signed it.
+/// Revoke again the certificates that a CRL in PEM form lists. 400 unless this CA signed the CRL.
 #[utoipa::path(
     post, path = "/ca/crl",
     request_body(content = String, content_type = "text/plain"),
@@ -60,7 +60,7 @@ async fn present_crl(State(site): SiteState, Auth(actor): Auth, body: Body) -> R
     Ok(Json(site.services.recovery.recover_revocations(&actor, body.text()?).await?))
 }
 
-/// Say that there is no CRL newer than the restored backup, which ends the reminder to present one.
+/// Declare that there is no CRL newer than the restored backup, which ends the reminder to present one.
 #[utoipa::path(post, path = "/ca/crl/none", responses((status = NO_CONTENT)))]
 async fn declare_no_crl(State(site): SiteState, Auth(actor): Auth) -> Result<StatusCode> {
     site.services.recovery.declare_no_crl(&actor).await?;

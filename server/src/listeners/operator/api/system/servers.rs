@@ -26,7 +26,7 @@ async fn list_servers(State(site): SiteState, Auth(actor): Auth) -> Result<Json<
     Ok(Json(List::whole(site.services.servers.servers(&actor).await?)))
 }
 
-/// Sends a server's agents to the others. It can be stopped once it has none, and is not on duty.
+/// Moves a server's agents to the other servers. It can be stopped once it has no agents and is not on duty.
 #[utoipa::path(
     post, path = "/servers/{name}/drain",
     params(("name" = String, Path)),
@@ -36,7 +36,7 @@ async fn drain_server(State(site): SiteState, Auth(actor): Auth, Path(name): Pat
     Ok(Json(site.services.servers.drain(&actor, &name).await?))
 }
 
-/// Lets a drained server take agents again.
+/// Lets a drained server accept agents again.
 #[utoipa::path(
     post, path = "/servers/{name}/resume",
     params(("name" = String, Path)),
@@ -52,7 +52,7 @@ async fn list_compilers(State(site): SiteState, Auth(actor): Auth) -> Result<Jso
     Ok(Json(List::whole(site.services.discovery.compilers(&actor).await?)))
 }
 
-/// The SRV records and settings for this site, and what DNS says now.
+/// The SRV records and settings that this site needs, and what DNS returns now.
 #[utoipa::path(get, path = "/discovery", responses((status = OK, body = Discovery)))]
 async fn find_discovery(State(site): SiteState, Auth(actor): Auth) -> Result<Json<Discovery>> {
     Ok(Json(site.services.discovery.discovery(&actor).await?))
