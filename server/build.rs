@@ -1,4 +1,5 @@
-//! Builds the browser bundle, and embeds it with the stylesheet and `public/`, so that one file is the whole product.
+//! Builds the browser bundle, and embeds it with the stylesheet, `public/` and the manual, so that one file is the
+//! whole product.
 //!
 //! `THENWARD_BUNDLE=skip` leaves the bundle out, and `THENWARD_BUNDLE=require` fails without a toolchain for it.
 
@@ -12,6 +13,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 
 const TARGET: &str = "wasm32-unknown-unknown";
+const MANUAL_FOLDERS: [&str; 5] = ["docs", "docs/how-to", "docs/reference", "docs/how-it-works", "examples"];
 const ADVICE: &str = "no Rust toolchain here has the wasm32-unknown-unknown target. Run `make setup`, or \
     `rustup target add wasm32-unknown-unknown`, and build again";
 
@@ -21,11 +23,17 @@ fn main() -> Result<()> {
     let is_release = env::var("PROFILE")? == "release";
     println!("cargo::rerun-if-env-changed=THENWARD_BUNDLE");
     let watch = |path: &str| println!("cargo::rerun-if-changed={}", root.join(path).display());
-    ["style", "public"].into_iter().for_each(watch);
+    ["style", "public", "CHANGELOG.md", "docs", "examples"].into_iter().for_each(watch);
 
     let style = read_folder(&root.join("style"))?.into_iter().flat_map(|(_, css)| css).collect();
     let mut files = read_folder(&root.join("public"))?;
     files.push(("style.css".into(), style));
+    let mut manual = vec![("CHANGELOG.md".to_owned(), fs::read(root.join("CHANGELOG.md"))?)];
+    for folder in MANUAL_FOLDERS {
+        manual.extend(read_folder(&root.join(folder))?);
+    }
+    files.extend(manual.extract_if(.., |(name, _)| name.ends_with(".png")));
+    embed_manual(&out, &manual)?;
     match (env::var("THENWARD_BUNDLE").as_deref(), find_toolchain()) {
         (Ok("skip"), _) => {}
         (_, Some(toolchain)) => {
@@ -125,4 +133,11 @@ fn embed(out: &Path, files: &[(String, Vec<u8>)], compress: bool) -> Result<()> 
     let modules: Vec<_> = files.iter().map(|(name, _)| name).filter(is_for_every_page).collect();
     writeln!(code, "const MODULES: &[&str] = &{modules:?};")?;
     Ok(fs::write(out.join("assets.rs"), code)?)
+}
+
+/// Writes a `manual.rs` that has the name and the text of each page and example.
+fn embed_manual(out: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
+    let texts = files.iter().map(|(name, content)| Ok((name, str::from_utf8(content)?)));
+    let texts: Vec<_> = texts.collect::<Result<_>>()?;
+    Ok(fs::write(out.join("manual.rs"), format!("pub const MANUAL: &[(&str, &str)] = &{texts:?};"))?)
 }

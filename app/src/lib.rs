@@ -11,6 +11,7 @@ mod document;
 mod failure;
 mod fields;
 mod frame;
+mod help_link;
 mod menu;
 mod page;
 mod pages;

@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use crate::document::{Document, standalone};
+use crate::help_link::help_link;
 use crate::{Failure, Visit, frame};
 
 /// What a page's function returns.
@@ -106,6 +107,7 @@ impl Page {
                             span { (self.title) }
                         }
                         (self.beside_heading)
+                        (help_link(&visit.path))
                     }
                     (self.content)
                 };

@@ -25,6 +25,8 @@ pub struct Site {
     pub banner: Option<&'static str>,
     /// Gives the API's OpenAPI document.
     pub openapi: fn() -> &'static Value,
+    /// The file name and the text of each page of the manual, and of each example.
+    pub manual: &'static [(&'static str, &'static str)],
     pub repeats: Repeats,
 }
 

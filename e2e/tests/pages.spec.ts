@@ -67,6 +67,8 @@ const PAGES = [
   "/access/suspended",
   "/account",
   "/reference",
+  "/help",
+  "/help/tutorial",
 ];
 /** The routes that are no pages, and the pages that access.spec.ts and oidc.spec.ts open without a session. */
 const OTHER_ROUTES = /^\/(api|actions|assets|oidc|demo|healthz|metrics|sign-in|setup|welcome|restore)\b/;
@@ -89,6 +91,31 @@ test("every page is accessible in both themes, and fits a phone", async ({ page,
   await page.setViewportSize({ width: 390, height: 900 });
   await open(page, demo, "/servers");
   await expect(page.getByRole("navigation").getByRole("link", { name: "Servers" })).toBeInViewport({ ratio: 1 });
+});
+
+test("every page links to its help, whose own links lead to pages and headings", async ({ page, demo }) => {
+  await open(page, demo, "/updates");
+  await page.getByRole("link", { name: "Help", exact: true }).click();
+  await expect(page.getByRole("heading", { level: 1 })).toContainText("Patching");
+
+  const read = async (path: string) => {
+    const response = await page.request.get(new URL(path, page.url()).href);
+    expect(response.status(), path).toBe(200);
+    return response.text();
+  };
+  const linksIn = (html: string) => [...html.matchAll(/(?:href="(\/help[^"]*)|<img src="([^"]*))/g)];
+  const links = new Set<string>();
+  for (const path of PAGES) {
+    const found = linksIn(await read(path));
+    expect(found.length, path).toBeGreaterThan(0);
+    for (const [, link, picture] of found) links.add(link ?? picture);
+  }
+  // A set's loop also visits what is added during it.
+  for (const link of links) {
+    const html = await read(link);
+    if (link.includes("#")) expect(html.includes(`id="${link.split("#")[1]}"`), link).toBe(true);
+    for (const [, next, picture] of linksIn(html)) links.add(next ?? picture);
+  }
 });
 
 test("links move between pages, and filters live in the URL", async ({ page, demo }) => {

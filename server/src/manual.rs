@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use clap::CommandFactory;
 use thenward_model::executions::checker::{self, Library};
 
+const FOLDERS: [&str; 4] = ["docs", "docs/how-to", "docs/reference", "docs/how-it-works"];
+
 /// The path and the text of each page of the manual.
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let files = ["docs", "examples"].into_iter().flat_map(|folder| root.join(folder).read_dir().unwrap());
-    let paths = files.map(|file| file.unwrap().path()).chain([root.join("README.md")]);
+    let files = FOLDERS.into_iter().flat_map(|folder| root.join(folder).read_dir().unwrap());
+    let paths = files.map(|file| file.unwrap().path()).chain(["README.md", "CHANGELOG.md"].map(|it| root.join(it)));
     let is_page = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "md");
     paths.filter(is_page).map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
@@ -54,7 +56,7 @@ fn every_workflow_is_sound() {
 fn every_link_leads_somewhere() {
     let anchor = |heading: &str| {
         let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
-        words.replace(|letter: char| !letter.is_alphanumeric() && letter != '-', "")
+        words.replace(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter), "")
     };
     for (page, text) in pages() {
         for link in text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0)) {
@@ -65,4 +67,11 @@ fn every_link_leads_somewhere() {
             assert!(target.exists() && (place.is_empty() || has_place), "{}: {link}", page.display());
         }
     }
+}
+
+#[test]
+fn no_two_pages_have_one_name_since_the_name_is_the_address_under_help() {
+    let paths = pages().into_iter().map(|(path, _)| path).filter(|path| !path.ends_with("../README.md"));
+    let names: Vec<_> = paths.map(|path| path.file_name().unwrap().to_owned()).collect();
+    assert_eq!(std::collections::BTreeSet::from_iter(&names).len(), names.len(), "{names:?}");
 }

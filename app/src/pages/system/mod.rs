@@ -1,6 +1,7 @@
-//! Search, applied files, sources and servers.
+//! Search, help, applied files, sources and servers.
 
 mod applied;
+mod help;
 mod search;
 mod servers;
 mod sources;
@@ -11,6 +12,9 @@ pub fn add_routes(routes: &mut Routes) {
     routes.page("/search", search::page);
     routes.call("suggest", search::suggest);
     routes.call("complete", search::complete);
+
+    routes.page("/help", help::page);
+    routes.page("/help/{topic}", help::page);
 
     routes.page("/applied", applied::page);
 

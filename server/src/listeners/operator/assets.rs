@@ -19,6 +19,7 @@ struct File {
 }
 
 include!(concat!(env!("OUT_DIR"), "/assets.rs"));
+include!(concat!(env!("OUT_DIR"), "/manual.rs"));
 
 /// Serves one file. The folder's name is a hash of its content, so a browser may cache the file for ever.
 pub async fn serve(Path((version, name)): Path<(String, String)>, request: HeaderMap) -> Response {
@@ -28,6 +29,7 @@ pub async fn serve(Path((version, name)): Path<(String, String)>, request: Heade
     let media_type = match name.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",
         Some("js") => "text/javascript",
+        Some("png") => "image/png",
         Some("svg") => "image/svg+xml",
         Some("wasm") => "application/wasm",
         _ => "application/octet-stream",

@@ -74,6 +74,7 @@ impl Site {
             oidc_label: oidc.as_ref().map(|provider| provider.label().to_owned()),
             banner: demo.as_ref().map(|demo| demo.banner),
             openapi: || &api::DOCUMENT,
+            manual: assets::MANUAL,
             repeats: Default::default(),
         };
         Ok(Self {
