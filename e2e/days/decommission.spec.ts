@@ -25,7 +25,7 @@ test("decommission", async ({ page, site }) => {
     await expectAccessible(page, "impact");
     await impact.getByRole("textbox").fill("6");
     await page.getByRole("button", { name: "Start", exact: true }).click();
-    await expect(page.getByRole("alert")).toContainText("It would remove 60 nodes, and not 6");
+    await expect(page.getByRole("alert")).toContainText("The workflow would remove 60 nodes, and not 6");
     await page.reload();
     await impact.getByRole("textbox").fill("60");
     await start(page);
@@ -45,7 +45,7 @@ test("decommission", async ({ page, site }) => {
     await fleet.report("tomcat001", 0);
     await page.getByLabel("Jump to").fill("tomcat001");
     await page.keyboard.press("Enter");
-    await expect(page.getByText("It reported a run after it was decommissioned")).toBeVisible();
+    await expect(page.getByText("The node reported a run after it was decommissioned")).toBeVisible();
     expect((await site.api("nodes")).total).toBe(144);
   });
 

@@ -24,7 +24,7 @@ test("scale-out", async ({ page, site }) => {
     const enrolling = fleet.askAsPuppet("odd", await fleet.token(wishes), "--dns_alt_names=puppet");
     await open(page, site, "/certificates");
     const request = page.getByRole("article", { name: "odd" });
-    await expect(request).toContainText(/It also asks for the names.*puppet/, { timeout: 90_000 });
+    await expect(request).toContainText(/This request also asks for the names.*puppet/, { timeout: 90_000 });
     await expectAccessible(page, "held-request");
     const fingerprint = await request.locator(".fingerprint").innerText();
     await request.getByLabel("Allow the alternative names").check();

@@ -29,7 +29,7 @@ test("a trigger is drawn, tried, held by the pause switch, and traced from its e
   await expect(page.getByText("Resume automation")).toBeVisible();
   await open(page, site, "/nodes/web1");
   await page.getByRole("link", { name: /Decommission/ }).click();
-  await expect(page.getByText("Its agent is connected")).toBeVisible();
+  await expect(page.getByText("The node's agent is connected")).toBeVisible();
   await page.getByLabel("Reason").fill("<b>Replaced</b>");
   await page.getByRole("button", { name: "Decommission" }).click();
   await expect(page.getByText("<b>Replaced</b>")).toBeVisible();
@@ -56,7 +56,7 @@ test("events appear as they happen, and a destination is added and tested", asyn
   await page.getByRole("button", { name: "Save" }).click();
   await expect(page.getByRole("status")).toContainText("whsec_");
   await page.getByRole("button", { name: "Test" }).click();
-  await expect(page.getByRole("row", { name: /a test/ })).toContainText("It answered 401");
+  await expect(page.getByRole("row", { name: /a test/ })).toContainText("The destination answered 401");
 });
 
 test("each destination's form holds its own values, and a new one replaces none", async ({ page, site }) => {

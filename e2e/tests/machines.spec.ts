@@ -31,7 +31,7 @@ test("a machine is provisioned from the editor, a group scales, and a check heal
   await expect(page.getByRole("group", { name: "A new rule" }).getByLabel("Metric")).toHaveValue("");
   const isExplained = async () => {
     await site.api("groups/web/metrics", "POST", JSON.stringify({ queue: 12 + (Date.now() % 5) }));
-    return page.getByRole("link", { name: /wants 3 in place of 2: queue is/ }).isVisible();
+    return page.getByRole("link", { name: /wanted size of 3 in place of 2: queue is/ }).isVisible();
   };
   await expect.poll(isExplained, { intervals: [300], timeout: 60_000 }).toBe(true);
   await page.getByRole("link", { name: "5 minutes" }).click();

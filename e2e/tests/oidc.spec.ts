@@ -69,10 +69,10 @@ test("groups at a real provider decide who gets in, and with which rights", asyn
   expect((await site.api("users/tester")).rights.access).toBe("admin");
   for (const account of ["ops", "tester+another"]) {
     await signIn(account, ["platform"]);
-    await expect(page.getByRole("alert")).toContainText("is another user's");
+    await expect(page.getByRole("alert")).toContainText("belongs to another user");
   }
   await signIn("tester", ["other"]);
-  await expect(page.getByRole("alert")).toContainText("No group of tester has any access here");
+  await expect(page.getByRole("alert")).toContainText("No group of tester has any access to Thenward");
   expect((await site.api("users")).items.map((user) => user.name)).toEqual(["ops", expect.stringMatching(/^zoe/)]);
   expect(site.read("server.log") + JSON.stringify(await site.api("audit"))).not.toContain(CLIENT_SECRET);
 });

@@ -1,4 +1,5 @@
-// Tries every form against the rules for pages that docs/how-it-works/architecture.md states. The cases are in ../rules.
+// Tries every form against the rules for pages that docs/how-it-works/architecture.md states.
+// The cases are in ../rules.
 import { existsSync } from "node:fs";
 import { access } from "../rules/access.js";
 import { automation } from "../rules/automation.js";

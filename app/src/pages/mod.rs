@@ -16,6 +16,9 @@ pub use self::access::own_page;
 pub use self::executions::is_run_now;
 use self::prelude::*;
 
+/// The longest address that a page may link to. Servers and proxies refuse much longer ones.
+pub(crate) const MAX_ADDRESS_BYTES: usize = 60_000;
+
 pub fn add_routes(routes: &mut Routes) {
     access::add_routes(routes);
     automation::add_routes(routes);
@@ -49,7 +52,7 @@ mod prelude {
     pub use thenward_model::core::text::{count, shorten};
     pub use thenward_ui::icon;
 
-    pub(crate) use super::may_run;
+    pub(crate) use super::{MAX_ADDRESS_BYTES, may_run};
     pub use crate::failure::Result;
     pub use crate::ui::*;
     pub use crate::{Answer, Failure, Fields, Page, Routes, Visit};

@@ -1,4 +1,5 @@
-//! The one form component. With `public/forms.js`, it keeps the rules that `docs/how-it-works/architecture.md` states for pages.
+//! The one form component. With `public/forms.js`, it keeps the rules for pages in
+//! `docs/how-it-works/architecture.md`.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

@@ -75,6 +75,12 @@ impl Certificates {
         Ok(self.core.read().certificates(filter, numbered_page(paging)?).await?)
     }
 
+    /// Returns whether any certificate from Thenward's own CA is in force.
+    pub async fn has_own_ca_signed(&self) -> Result<bool> {
+        let current = self.core.read().certificates_current(Ca::Own, None).await?;
+        Ok(current.iter().any(|(certificate, _)| certificate.state == Signed))
+    }
+
     /// Records the certificate of an agent that has been admitted, if the site's CA has no API that lists it.
     ///
     /// `der` has passed the TLS handshake.

@@ -5,7 +5,7 @@
 #
 # @param server The fleet listener, or several with commas between them. Thenward must name this machine's certificate as a compiler.
 # @param beside The PuppetDBs that go on answering queries. With none, Thenward answers, and compiles fail while it is down.
-# @param reports The report processors beside puppetdb.
+# @param reports Report processors to add beside puppetdb. Those that puppet.conf lists already are kept.
 # @param terminus_package The package's name, or false where it is installed some other way. By default, that of Debian, Puppet or OpenVox.
 # @param service Restarted on a change, and after its certificate has been renewed, unless this is false.
 # @param confdir
@@ -71,13 +71,24 @@ class thenward::puppet_server (
   $wanted = {
     'storeconfigs'         => String(true),
     'storeconfigs_backend' => 'puppetdb',
-    'reports'              => (['puppetdb'] + $reports).unique.join(','),
   }
+  $place = ['--section', 'server', '--config', "${confdir}/puppet.conf"]
   $wanted.each |$name, $value| {
-    $place = ['--section', 'server', '--config', "${confdir}/puppet.conf"]
     exec { "set ${name} for Thenward":
       command => [$puppet, 'config', 'set', $name, $value] + $place,
       unless  => [['sh', '-c', 'value=$1; shift; [ "$("$@")" = "$value" ]', 'sh', $value, $puppet, 'config', 'print', $name] + $place],
+      path    => $path,
+      require => Exec['route facts to Thenward'],
+      notify  => $restart,
+    }
+  }
+
+  # The shell gets a processor's name as $0, Puppet as $1, and the place of the setting as its other arguments.
+  $read_processors = 'puppet=$1; shift; listed=$("$puppet" config print reports "$@" | tr -d " " | sed "s/^none$//")'
+  (['puppetdb'] + $reports).unique.each |$processor| {
+    exec { "add the report processor ${processor} for Thenward":
+      command => ['sh', '-c', "${read_processors}; \"\$puppet\" config set reports \"\${listed:+\$listed,}\$0\" \"\$@\"", $processor, $puppet] + $place,
+      unless  => [['sh', '-c', "${read_processors}; echo \",\$listed,\" | grep -Fq \",\$0,\"", $processor, $puppet] + $place],
       path    => $path,
       require => Exec['route facts to Thenward'],
       notify  => $restart,

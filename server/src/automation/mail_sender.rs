@@ -14,6 +14,7 @@ use thenward_model::core::text::{shorten, without_os_codes};
 use thenward_services::{Mail, MailFailure, MailSender};
 
 use crate::config::read_text;
+use crate::listeners::tls::parse_certificates;
 
 /// The config file's `[mail]`.
 #[derive(Deserialize)]
@@ -110,10 +111,10 @@ impl MailSender for SmtpSender {
 fn tls_parameters(config: &MailConfig) -> anyhow::Result<TlsParameters> {
     let mut builder = TlsParameters::builder(config.host.clone());
     if let Some(path) = &config.ca_file {
-        let text = read_text(path)?;
-        ensure!(text.contains("BEGIN CERTIFICATE"), "{} holds no certificate in PEM form", path.display());
         builder = builder.certificate_store(CertificateStore::None);
-        builder = builder.add_root_certificate(Certificate::from_pem(text.as_bytes())?);
+        for root in parse_certificates(path, &read_text(path)?)? {
+            builder = builder.add_root_certificate(Certificate::from_der(root.to_vec())?);
+        }
     }
     builder.build_rustls().context("Under [mail], TLS cannot be set up")
 }

@@ -8,8 +8,6 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
-use thenward_model::ca::certificate::{CertificateFilter, CertificateState};
-use thenward_model::core::list::Paging;
 use thenward_model::core::name::NameKind;
 use thenward_services::tasks::Task;
 use thenward_services::{Actor, Application, Error, Result, SiteFiles};
@@ -145,9 +143,7 @@ impl Connections {
                     .into(),
             ));
         }
-        let signed = CertificateFilter::in_state(CertificateState::Signed);
-        let certificates = &self.application.services.certificates;
-        let has_signed = certificates.certificates(&Actor::CommandLine, &signed, &Paging::first(1)).await?.total > 0;
+        let has_signed = self.application.services.certificates.has_own_ca_signed().await?;
         if has_signed && self.application.core.names().own.iter().any(|name| name.eq_ignore_ascii_case(own_name)) {
             return Err(Error::Conflict(format!(
                 "Nodes with certificates from Thenward's own CA may reach Thenward as {own_name}, and would refuse \

@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, bail};
 use reqwest::{Certificate, Client, ClientBuilder, Identity, RequestBuilder, StatusCode};
 use thenward_model::core::text::without_os_codes;
 
 use super::proxy::Outbound;
 use crate::config::read_text;
+use crate::listeners::tls::parse_certificates;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -30,11 +31,9 @@ pub fn client(files: TlsFiles<'_>, timeout: Duration) -> anyhow::Result<Client> 
 pub fn client_through(outbound: &Outbound, files: TlsFiles<'_>, timeout: Duration) -> anyhow::Result<Client> {
     let mut builder = outbound.apply(Client::builder())?.redirect(reqwest::redirect::Policy::none());
     if let Some(path) = files.ca {
-        let roots = Certificate::from_pem_bundle(read_text(path)?.as_bytes()).unwrap_or_default();
-        ensure!(!roots.is_empty(), "{} holds no certificate in PEM form", path.display());
         builder = builder.tls_built_in_root_certs(false);
-        for root in roots {
-            builder = builder.add_root_certificate(root);
+        for root in parse_certificates(path, &read_text(path)?)? {
+            builder = builder.add_root_certificate(Certificate::from_der(&root)?);
         }
     }
     match (files.certificate, files.key) {

@@ -24,7 +24,9 @@ async fn a_service_is_stopped_and_seen_to_be_gone() {
     let site = Site::start().await;
     site.system();
     let _agent = site.node("app1").await;
-    assert!(reason(&site, "{ gone: { service: db, within: 2s } }", "failed").await.contains("It still answers"));
+    assert!(
+        reason(&site, "{ gone: { service: db, within: 2s } }", "failed").await.contains("The check still succeeds")
+    );
     reason(
         &site,
         "[{ service: db, action: stop }, { gone: { service: db } }, { service: db, action: start }, \

@@ -104,7 +104,7 @@ async fn nothing_is_changed_unless_everything_can_be(mut site: Site) {
 async fn an_edit_made_elsewhere_is_not_overwritten(mut site: Site) {
     prepare(&mut site).await;
     site.define("roles/base", "classes: [older]").await;
-    apply(&site, &[], 1, &["The role base was not made from a file"]);
+    apply(&site, &[], 1, &["The role base was not created from a file"]);
     site.define("roles/base", "classes: [common]").await;
     apply(&site, &[], 0, &["Applied 8 changes"]);
 

@@ -162,7 +162,7 @@ async fn a_backup_moves_to_postgres_but_not_over_a_used_database() {
     confirm_and_start(&mut site).await;
     assert_eq!(site.api.ok("nodes/web1").await["facts"]["é"], "\u{1f980}");
     lose_data(&mut site, Some(url));
-    assert!(site.command_output(&["restore", "backup"]).1.contains("the database has been used"));
+    assert!(site.command_output(&["restore", "backup"]).1.contains("the database has already been used"));
 }
 
 #[tokio::test]
@@ -174,7 +174,7 @@ async fn a_bad_backup_or_a_full_folder_is_refused_and_nothing_is_left() {
     assert!(site.command_output(&["restore", "backup"]).1.contains("is not empty"));
 
     lose_data(&mut site, None);
-    assert!(site.command_output(&["backup", "backup"]).1.contains("is no server's data folder"));
+    assert!(site.command_output(&["backup", "backup"]).1.contains("is not a Thenward data folder"));
     let good = fs::read(site.path("backup")).unwrap();
     let text = String::from_utf8(zstd::decode_all(&good[..]).unwrap()).unwrap();
     let packed = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
@@ -182,7 +182,7 @@ async fn a_bad_backup_or_a_full_folder_is_refused_and_nothing_is_left() {
         (good[..good.len() - 2].to_vec(), "damaged"),
         (packed(&text[..text.rfind("{\"end\"").unwrap()]), "damaged or cut short"),
         (packed(&text.replacen("\"schema\":", "\"schema\":99", 1)), "from a newer release"),
-        (packed(&text.replacen("\"name\":\"audit\"", "\"name\":\"audit; --\"", 1)), "is not ours"),
+        (packed(&text.replacen("\"name\":\"audit\"", "\"name\":\"audit; --\"", 1)), "is not one of Thenward's"),
         (b"\xef\xbb\xbfhello".to_vec(), "not a file that `thenward backup` wrote"),
     ] {
         fs::write(site.path("bad"), bytes).unwrap();

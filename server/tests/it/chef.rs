@@ -205,7 +205,7 @@ async fn the_agent_converges_with_chef_and_its_run_is_the_one_that_chef_reports(
     site.write("arguments", "");
     let in_canary = "steps: { a: { nodes: name ~ '.', do: { converge: { environment: canary } } } }";
     let (_, refused) = site.api.run(in_canary, "failed").await;
-    assert!(refused["steps"][0]["reason"].as_str().unwrap().contains("Chef takes no environment"), "{refused:#}");
+    assert!(refused["steps"][0]["reason"].as_str().unwrap().contains("cannot be set for one Chef run"), "{refused:#}");
     assert_eq!(site.read("arguments"), "");
 }
 

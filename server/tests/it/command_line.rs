@@ -67,7 +67,7 @@ async fn a_node_is_admitted_given_a_role_converged_and_decommissioned() {
     assert!(ask("role apply roles.yaml --preview").starts_with("Would change 1 role, moving 1 node"));
     assert_eq!(cells("role apply roles.yaml")[2], ["web1", "-", "web"]);
     assert_eq!(cells("role list")[2][..3], ["web", "1", "0"]);
-    let warning = "Warning: The role db is not defined, so it gives only the base\n";
+    let warning = "Warning: The role db is not defined, so the node gets only what the role base gives\n";
     assert_eq!(ask("role pin web1 db"), format!("web1 has db\n{warning}"));
     assert_eq!(ask("role pin web1"), "web1 has web\n");
 

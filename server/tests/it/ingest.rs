@@ -153,7 +153,7 @@ async fn a_malformed_command_is_refused_by_its_field_and_harms_nothing() {
         ),
         ("replace_catalog", with(catalog("web1", 0, json!([])), json!({ "edges": [1] })), "“edges[0]”"),
         ("store_report", report("web1", 0, json!({ "logs": [{ "line": "x" }] })), "“logs[0].line”"),
-        ("configure_expiration", deactivation("web1", 0), "“configure_expiration” is not supported"),
+        ("replace_history", deactivation("web1", 0), "“replace_history” is not supported"),
     ] {
         let (status, why) = puppet.command(command, &payload).await;
         assert!(status == 400 && why.as_str().unwrap().contains(expected), "{status} {why}");
@@ -208,9 +208,9 @@ async fn a_huge_fact_and_a_huge_title_are_kept_whole_and_shown_cut() {
     );
     assert!(site.api.ok("facts").await["total"].as_u64().unwrap() < 400);
     for (page, mark) in [
-        ("?tab=resources", "cut: 1048576 bytes"),
-        ("?tab=exports", "cut: "),
-        ("?tab=facts&search=motd", "cut: "),
+        ("?tab=resources", "truncated: 1048576 bytes"),
+        ("?tab=exports", "truncated: "),
+        ("?tab=facts&search=motd", "truncated: "),
         ("?tab=facts", "300 of 20002"),
         ("/runs/1", "…"),
     ] {

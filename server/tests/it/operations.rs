@@ -72,7 +72,9 @@ async fn the_doctor_finds_each_fault_and_says_how_to_fix_it(mut site: Site) {
         &format!("[main]\nserver_urls = https://other.test:8081\nsubmit_only_server_urls = {}\n", site.fleet_url()),
     );
     let complaints = diagnosis(&site, "puppet").1.join("\n");
-    for words in ["Reports are not sent", "Facts are not sent", "go only to the other", "backup: None has been made"] {
+    for words in
+        ["Reports are not sent", "Facts are not sent", "go only to the other", "backup: No backup has been made"]
+    {
         assert!(complaints.contains(words) && !complaints.contains("Catalogs"), "{words}: {complaints}");
     }
     assert!(!complaints.contains("would fail a compile"), "{complaints}");

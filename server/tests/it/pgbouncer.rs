@@ -23,5 +23,5 @@ async fn the_server_works_behind_pgbouncer_in_session_mode() {
     let site = Site::start_on(Some(url.into())).await;
     site.api.run("steps: { a: { wait: 1ms } }", "succeeded").await;
     let (_, diagnosis) = site.command_output(&["doctor"]);
-    assert!(diagnosis.contains("answers") && !diagnosis.contains("lose their settings"), "{diagnosis}");
+    assert!(diagnosis.contains("answers") && !diagnosis.contains("lose their session settings"), "{diagnosis}");
 }

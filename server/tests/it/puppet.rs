@@ -131,11 +131,11 @@ async fn puppet_s_lock_noop_setting_and_disabling_are_honoured() {
         site.api.run("steps: { a: { nodes: name = 'db1', timeout: 3s, do: converge } }", "failed").await;
     assert_eq!(
         impatient["steps"][0]["reason"],
-        "db1: The step's timeout ran out. Puppet's own run still held its lock"
+        "db1: The step's timeout ran out. Another Puppet run still held the lock"
     );
     let execution = site.api.start("steps: { a: { nodes: name = 'db1', do: converge } }").await;
     until("it waits", async || {
-        site.api.output(&execution, 0).await.contains("Waiting for Puppet's own run").then_some(())
+        site.api.output(&execution, 0).await.contains("Waiting for another Puppet run").then_some(())
     })
     .await;
     assert!(!site.path("made").exists());

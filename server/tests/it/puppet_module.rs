@@ -56,6 +56,7 @@ async fn it_wires_a_puppet_server_and_sets_an_agent_up() {
         "{:?}",
         diagnosis(&site, "confdir")
     );
+    assert!(site.read("confdir/puppet.conf").contains("reports = store,puppetdb"), "the site's processors stay");
     assert!(site.path("agent/tasks/drain.sh").exists() && !site.path("agent/tasks/stale.sh").exists());
     let environment = site.read("agent/environment");
     let unit = include_str!("../../../packaging/thenward-agent.service");

@@ -45,7 +45,7 @@ async fn an_edit_previews_and_then_moves_its_nodes(site: Site) {
     let why = "The rules of all and web would conflict, and fail the compiles of 1 node: a.";
     assert!(status == 409 && refusal["detail"].as_str().unwrap().starts_with(why), "{refusal}");
     let (code, said) = site.ask(&site.api, &["role", "delete", "web"]);
-    assert!(code != 0 && said.contains("The role web would be taken from 1 node: a."), "{said}");
+    assert!(code != 0 && said.contains("The role web would be removed from 1 node: a."), "{said}");
     assert_eq!(site.api.ok("nodes/a/classification").await, given);
 
     let change = put(&site, "roles/all?force=true", "match: name ~ '.'").await;
@@ -118,7 +118,7 @@ async fn a_secret_goes_only_to_a_node_whose_role_is_more_than_its_own_word() {
             .await
     };
     assert!(
-        start("failed").await["steps"][0]["reason"].as_str().unwrap().contains("own word")
+        start("failed").await["steps"][0]["reason"].as_str().unwrap().contains("own claim")
             && site.read("got").is_empty()
     );
     put(&site, "roles/db", "match: name ~ '^db'").await;

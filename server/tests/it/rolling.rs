@@ -49,7 +49,7 @@ async fn the_cap_on_runs_holds_across_executions(mut site: Site) {
     let _agents = site.nodes(["app1", "app2", "db1"]).await;
     let first = site.api.start("steps: { a: { nodes: role = 'app', do: converge } }").await;
     let second = site.api.start("steps: { a: { nodes: role = 'db', do: converge } }").await;
-    until_reason(&site, &second, "Waits for a slot under the cap on Puppet runs, on 1 node").await;
+    until_reason(&site, &second, "Waits for a slot under the limit on concurrent Puppet runs, on 1 node").await;
     site.touch("go");
     site.api.until_state(&first, "succeeded").await;
     site.api.until_state(&second, "succeeded").await;

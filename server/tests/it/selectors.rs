@@ -120,7 +120,7 @@ async fn lists_and_versions_compare_alike_in_every_place_and_the_doctor_lists_th
         Vec::from_iter(listed),
         [
             "The role old tests a list or a version (facts.release), and matches 2 nodes: b, d",
-            "The limit of the token team tests a list or a version (facts.tags), and matches 2 nodes: b, c",
+            "The node limit of the token team tests a list or a version (facts.tags), and matches 2 nodes: b, c",
             "The check up tests a list or a version (facts.release), and matches 1 node: c",
             "The workflow patch tests a list or a version (facts.tags), and matches 3 nodes: b, c, d",
         ]

@@ -101,7 +101,7 @@ async fn a_code_version_counts_its_failures_and_a_rollback_is_an_arrival(site: S
     let first = site.api.ok("code-versions/production/good?arrival=1").await;
     assert_eq!(["reached", "current"].map(|count| &first[count]), [3, 0]);
     let page = site.api.page("/timeline/code?environment=production&version=bad&list=current").await;
-    assert!(page.contains("It failed on 2 of the 3 nodes that ran it") && page.contains("1 node still on it"));
+    assert!(page.contains("failed on 2 of the 3 nodes that ran it") && page.contains("1 node still on this version"));
 }
 
 async fn a_noop_run_counts_what_would_change(site: Site) {

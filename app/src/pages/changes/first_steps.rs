@@ -47,9 +47,9 @@ fn steps(overview: &Overview) -> [Step; 3] {
         Step {
             is_done: overview.online + overview.offline > 0,
             title: "Connect an agent",
-            advice: "Workflows need an agent on each node. A token enrols it without manual approval.",
-            button: "Make a token",
-            path: "/certificates/tokens",
+            advice: "Workflows need an agent on each node. Thenward's Puppet module installs it.",
+            button: "Show how",
+            path: "/help/join-a-site#install-the-agent",
         },
         Step {
             is_done: false,

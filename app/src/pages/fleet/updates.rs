@@ -92,7 +92,9 @@ fn tiles(visit: &Visit, all: UpdateCounts) -> Markup {
     html! {
         div.tiles {
             @for (selector, nodes, label) in tiles {
-                a.tile.zero[nodes == 0] href=(by_node(visit, selector)) data-key=(selector) { b { (nodes) } " " (label) }
+                a.tile.zero[nodes == 0] href=(by_node(visit, selector)) data-key=(selector) {
+                    b { (nodes) } " " (label)
+                }
             }
         }
     }

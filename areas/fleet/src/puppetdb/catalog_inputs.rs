@@ -1,4 +1,4 @@
-//! Searches `catalog_inputs`, which has a row for each node, and `catalog_input_contents`, which has one for each input.
+//! Searches `catalog_inputs`, with a row for each node, and `catalog_input_contents`, with a row for each input.
 
 use serde_json::json;
 use thenward_core::Result;

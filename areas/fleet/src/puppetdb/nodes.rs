@@ -33,7 +33,8 @@ impl Search<'_> {
             row.set_optional_text("cached_catalog_status", cached_status);
             row.set("expires_facts", || record.may_expire());
             row.set_time("expires_facts_updated", record.expiration.as_ref().map(|expiration| expiration.said_at));
-            // An expired node is shown as deactivated, and open-source PuppetDB never says whether a change was corrective.
+            // An expired node is shown as deactivated. Open-source PuppetDB never says whether a change was
+            // corrective.
             row.set("expired", || ());
             row.set("latest_report_corrective_change", || ());
             self.offer()?;

@@ -83,7 +83,10 @@ async fn the_check_the_preview_and_a_limit_offer_the_trusted_form(mut site: Site
 
     site.save("w", &source).await;
     let notes = site.services.previews.preview(ADMIN, "w", &Start::default()).await.unwrap().steps[0].notes.join("\n");
-    assert!(notes.contains("it would fail on 1 node selected only by a claim: web1.") && notes.contains(TRUSTED));
+    assert!(
+        notes.contains("it would fail on 1 node selected only by the node's own claim: web1.")
+            && notes.contains(TRUSTED)
+    );
 
     let limited_to = |nodes: &str| Rights { nodes: Some(nodes.into()), ..Access::Operator.into() };
     let warnings = site.services.rights_warnings(ADMIN, &limited_to("facts.zone = 'a'")).await.unwrap();

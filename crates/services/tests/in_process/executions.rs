@@ -59,7 +59,7 @@ async fn a_node_left_down_by_another_execution_counts_against_the_minimum(mut si
     let broken = site.start("steps: { a: { nodes: name = 'app3', do: { task: work } } }").await;
     site.finish("app3", Failed).await;
     let rolling = site.start("steps: { a: { nodes: name ~ '^app', batch: 1, min_healthy: 2, do: reboot } }").await;
-    assert_eq!(site.step_reason(rolling, 0).await, "Holds back 1 node to keep enough healthy");
+    assert_eq!(site.step_reason(rolling, 0).await, "Holds back 1 node to keep enough nodes healthy");
     assert!(site.busy_nodes().is_empty());
 
     site.control(broken, Control::Resume).await.unwrap();

@@ -39,7 +39,7 @@ steps: { a: { nodes: name = 'db1', do: { task: login, with: { password: s3cret, 
     let problems = workflows.check_workflow(ADMIN, Some("w"), &copy).await.unwrap().problems;
     assert_eq!(problems.iter().map(|problem| problem.line).collect::<Vec<_>>(), [2, 3, 4, 5]);
     let refusal = workflows.save_workflow(ADMIN, "w", &copy, &Default::default()).await.unwrap_err();
-    assert!(format!("{refusal:?}").contains("stands for a secret"), "{refusal:?}");
+    assert!(format!("{refusal:?}").contains("is the placeholder for a"), "{refusal:?}");
     assert_eq!(workflows.workflow(ADMIN, "w").await.unwrap().source, source);
 }
 
@@ -109,7 +109,7 @@ async fn a_check_s_sensitive_value_is_a_secret(mut site: Site) {
     assert!(seen.source.contains("user: ann, code: (hidden)"), "{}", seen.source);
     assert_ne!(seen.version, checks.health_check(ADMIN, "named").await.unwrap().version);
     let refusal = checks.put_health_check(ADMIN, "named", &seen.source, &Precondition::None).await.unwrap_err();
-    assert!(refusal.to_string().contains("stands for a secret"), "{refusal}");
+    assert!(refusal.to_string().contains("is the placeholder for a"), "{refusal}");
     checks.delete_health_check(ADMIN, "named", &Precondition::None).await.unwrap();
     assert_unmarked(site.services.audit.audit(ADMIN, &Default::default(), &Paging::first(100)).await.unwrap());
 }
@@ -130,7 +130,7 @@ ready: { task: login, with: { code: s3cret } }";
     assert_unmarked(&seen);
     assert!(seen.source.contains("user: ann, code: (hidden)"), "{}", seen.source);
     let refusal = groups.put_group(ADMIN, "web", &seen.source, &Precondition::None).await.unwrap_err();
-    assert!(refusal.to_string().contains("stands for a secret"), "{refusal}");
+    assert!(refusal.to_string().contains("is the placeholder for a"), "{refusal}");
     groups.resize_group(ADMIN, "web", Resize { wanted: 1, from: None }).await.unwrap();
     groups.delete_group(ADMIN, "web", &Precondition::None).await.unwrap();
     assert_unmarked(site.services.audit.audit(ADMIN, &Default::default(), &Paging::first(100)).await.unwrap());

@@ -68,7 +68,7 @@ async fn a_group_destroys_nothing_if_it_is_no_longer_too_large(mut site: Site) {
     site.answer(id, "approve", true).await.unwrap();
 
     let reason = site.execution(id).await.reason.unwrap();
-    assert_eq!(reason, "“destroy” failed. The group is no longer too large by so many");
+    assert_eq!(reason, "“destroy” failed. Destroying these machines would now take the group below its wanted size");
     assert_eq!(site.provider.names().len(), 2);
 }
 

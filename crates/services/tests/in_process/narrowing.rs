@@ -30,7 +30,7 @@ async fn min_healthy_counts_the_nodes_that_only_leaves_out(mut site: Site) {
 
     site.disconnect("web3").await;
     let id = site.start_saved("w", only("name = 'web1'")).await;
-    assert_eq!(site.step_reason(id, 0).await, "Holds back 1 node to keep enough healthy");
+    assert_eq!(site.step_reason(id, 0).await, "Holds back 1 node to keep enough nodes healthy");
     site.connect("web3").await;
     site.advance(Duration::from_secs(2)).await;
     site.finish("web1", Succeeded).await;

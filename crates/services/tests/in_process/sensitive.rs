@@ -158,7 +158,7 @@ async fn a_sensitive_value_obeys_the_rules_for_secrets(mut site: Site) {
     let by_claim =
         "steps: { a: { nodes: presence = 'online', do: [converge, { task: login, with: { code: abcd } }] } }";
     let id = site.start(by_claim).await;
-    assert!(site.step_reason(id, 0).await.contains("nothing but the node's own word selects it"));
+    assert!(site.step_reason(id, 0).await.contains("the node is selected only by its own claim"));
 
     site.save("w", &INNER.replace("name = 'db1'", "'name = {{ parameters.word }}'")).await;
     let refusal = site.services.executions.start_execution(ADMIN, "w", Start::default(), None).await.unwrap_err();

@@ -123,7 +123,8 @@ impl Db {
     /// The names of the destinations at which a webhook is being tried again, or whose last webhook or test has failed.
     pub async fn destinations_failing(&mut self) -> Result<Vec<String>> {
         let sql = "SELECT name FROM destinations d
-                   WHERE EXISTS (SELECT 1 FROM deliveries WHERE state = 'pending' AND lane = d.name AND outcome IS NOT NULL)
+                   WHERE EXISTS (SELECT 1 FROM deliveries
+                                 WHERE state = 'pending' AND lane = d.name AND outcome IS NOT NULL)
                    OR 'failed' = (SELECT state FROM deliveries WHERE destination = d.name AND execution_id IS NULL
                                   AND state IN ('delivered', 'failed') ORDER BY id DESC LIMIT 1)
                    ORDER BY name";

@@ -23,7 +23,8 @@ impl Db {
     pub async fn execution_ignores_blackouts(&mut self, id: ExecutionId) -> Result<bool> {
         let sql = "WITH RECURSIVE callers (parent_id, blackout_override) AS (
                        SELECT parent_id, blackout_override FROM executions WHERE id = $1
-                       UNION SELECT e.parent_id, e.blackout_override FROM callers c JOIN executions e ON e.id = c.parent_id
+                       UNION SELECT e.parent_id, e.blackout_override
+                       FROM callers c JOIN executions e ON e.id = c.parent_id
                    ) SELECT count(blackout_override) AS value FROM callers";
         Ok(self.value::<u64>(sql, params![id]).await? > 0)
     }

@@ -86,7 +86,7 @@ async fn only_the_right_password_of_a_member_signs_in() {
         assert_refused(&site, name, DIRECTORY_PASSWORD, 401, "do not match").await;
     }
     // The directory ignores the width of a letter, so this finds its own `local`.
-    assert_refused(&site, "ｌocal", DIRECTORY_PASSWORD, 403, "is another user").await;
+    assert_refused(&site, "ｌocal", DIRECTORY_PASSWORD, 403, "belongs to another user").await;
     assert_refused(&site, "outsider", DIRECTORY_PASSWORD, 403, "No group of outsider has any access").await;
     assert_eq!(user_names(&site).await, ["local"]);
 
@@ -138,7 +138,7 @@ async fn a_directory_that_does_not_answer_refuses_its_users_and_removes_nobody()
     site.user("local", json!({ "access": "viewer" })).await;
     site.configure(&config(&[&slapd.ldaps_url], "")).await;
     let ann = sign_in(&site, "ann", DIRECTORY_PASSWORD).await.unwrap();
-    until_doctor_says(&site, "shows users and every group").await;
+    until_doctor_says(&site, "returns users and every configured group").await;
 
     slapd.process.signal(Signal::STOP);
     site.configure(&config(&[&slapd.ldaps_url], "timeout = '1s'")).await;

@@ -258,7 +258,7 @@ async fn a_trigger_has_no_more_right_than_whoever_saved_it() {
     site.api.put("users/team", r#"{ "access": "operator", "nodes": "role = 'other'" }"#).await;
     pin("web1").await;
     let stopped = until("it stops", async || site.api.event_messages("trigger.stopped").await.pop()).await;
-    assert!(stopped.ends_with("Its owner, team, no longer has the right for it"), "{stopped}");
+    assert!(stopped.ends_with("Its owner, team, no longer has the rights that it needs"), "{stopped}");
     site.api.delete("users/team").await;
     site.api.save("w", &file).await;
     ended(2).await;

@@ -136,6 +136,6 @@ async fn the_page_filters_by_day_and_by_refusals() {
     let page = site.api.page("/access/audit?refused=true&from=2020-01-01").await;
     assert!(page.contains("DELETE /api/v1/roles/web") && !page.contains("token.created"), "{page}");
     assert!(page.contains("audit.csv?from=2020-01-01T00%3A00%3A00Z&amp;refused=true"), "{page}");
-    assert!(site.api.page("/access/audit?to=2020-01-01").await.contains("No such entries"));
+    assert!(site.api.page("/access/audit?to=2020-01-01").await.contains("No entry matches"));
     assert_eq!(site.api.get("/access/audit?from=yesterday").await.0, 400);
 }

@@ -41,7 +41,10 @@ async fn cutting_off_most_agents_gives_one_notice_and_decommissions_nothing(mut 
     site.api.until_events("partition.ended", 1).await;
     let mut gone = site.api.until_events("node.decommissioned", 2).await;
     gone.sort();
-    assert!(gone[0].starts_with("web5") && gone[1] == "web6 was decommissioned. Its cloud terminated it", "{gone:?}");
+    assert!(
+        gone[0].starts_with("web5") && gone[1] == "web6 was decommissioned. The node's cloud terminated it",
+        "{gone:?}"
+    );
     assert_eq!(site.api.ok("nodes").await["total"], 4);
 }
 
@@ -87,6 +90,6 @@ async fn a_node_expires_only_where_its_role_says_so() {
         site.compiler().submit(facts(node, 0, json!({ "role": role }))).await;
     }
     until("one is left", async || (site.api.ok("nodes").await["total"] == 1).then_some(())).await;
-    assert_eq!(site.api.event_messages("node.decommissioned").await, ["spot1 was decommissioned. It expired"]);
+    assert_eq!(site.api.event_messages("node.decommissioned").await, ["spot1 was decommissioned. The node expired"]);
     assert_eq!(site.api.put("roles/spot", "expire_after: soon").await.0, 400);
 }

@@ -19,7 +19,7 @@ async fn a_node_is_revoked_withdrawn_and_hidden_until_a_new_machine_takes_its_na
         json!([impact["certificates"], impact["exports"], impact["collectors"]["items"]]),
         json!([[serial], 1, ["lb1"]])
     );
-    assert!(site.api.page("/nodes/web1/decommission").await.contains("Its agent is connected"));
+    assert!(site.api.page("/nodes/web1/decommission").await.contains("The node's agent is connected"));
     assert_eq!(site.client("viewer").post("nodes/web1/decommission", json!({})).await.0, 403);
 
     for _ in 0..2 {
@@ -53,7 +53,9 @@ async fn the_step_refuses_more_nodes_than_it_was_meant_for_and_any_server() {
         compiler.run(node).await;
     }
     let step = |rest: &str| format!("steps: {{ remove: {{ decommission: {rest} }} }}");
-    for (rest, why) in [("name ~ '^web', at_most: 1", "It matches 2 nodes"), ("name ~ '^puppet'", "is a server")] {
+    for (rest, why) in
+        [("name ~ '^web', at_most: 1", "The selector matches 2 nodes"), ("name ~ '^puppet'", "is a server")]
+    {
         assert!(site.api.run(&step(rest), "failed").await.1.to_string().contains(why));
     }
     assert_eq!(site.client("operator").post("nodes/puppet.lab.test/decommission", json!({})).await.0, 403);

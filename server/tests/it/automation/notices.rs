@@ -28,7 +28,7 @@ async fn repeats_disorder_and_a_warm_pool_do_no_harm(site: Site) {
     assert_eq!(told("vm-1", "launched", 4).await["is_news"], false);
     assert_eq!(
         site.api.until_events("node.decommissioned", 1).await,
-        ["web1 was decommissioned. Its cloud terminated it"]
+        ["web1 was decommissioned. The node's cloud terminated it"]
     );
     assert_eq!(column(&site.api.ok("nodes").await["items"], "name"), ["twin1", "twin2"]);
 }

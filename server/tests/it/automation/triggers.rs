@@ -63,7 +63,7 @@ async fn a_burst_that_never_ends_is_acted_on_after_the_longest_wait() {
     let site = Site::start().await;
     save(&site, "{ event: node.joined, debounce: 1h, longest_wait: 2h }").await;
     join(&site, &["web1", "web2"]).await;
-    site.api.until_held(TRIGGER, "Waits for 1h of quiet").await;
+    site.api.until_held(TRIGGER, "Waits for 1h with no new event").await;
     save(&site, "{ event: node.joined, debounce: 1h, longest_wait: 1s }").await;
     assert_eq!(nodes_of(&site.api.until_runs("w", 1).await), json!([["web1", "web2"]]));
 }
@@ -101,7 +101,7 @@ async fn a_quorum_waits_for_its_share_or_its_deadline() {
     }
     save(&site, "{ nodes: name ~ '^web', quorum: 75%, deadline: 1h, debounce: 0 }").await;
     join(&site, &["web1", "web2", "db1"]).await;
-    site.api.until_held(TRIGGER, "Waits for 3 nodes or its deadline, and has 2").await;
+    site.api.until_held(TRIGGER, "Waits for 3 nodes or its deadline, with 2 so far").await;
     join(&site, &["web3"]).await;
     site.api.until_runs("w", 1).await;
     save(&site, "{ nodes: name ~ '^web', quorum: 75%, deadline: 1s, debounce: 0 }").await;
@@ -113,7 +113,9 @@ async fn a_quorum_waits_for_its_share_or_its_deadline() {
 async fn a_schedule_comes_round_and_keeps_to_its_rate() {
     let site = Site::start().await;
     save(&site, "{ cron: '* * * * * *', zone: Asia/Tokyo, rate: 2/h }").await;
-    assert!(site.api.until_held(TRIGGER, "It has reached its rate of 2 in 1h").await["next_at"].is_string());
+    assert!(
+        site.api.until_held(TRIGGER, "The trigger has reached its rate limit of 2 in 1h").await["next_at"].is_string()
+    );
     assert_eq!(site.api.until_runs("w", 2).await[0]["parameters"]["event"], "trigger.due");
 }
 
@@ -161,7 +163,7 @@ async fn a_disabled_node_is_skipped_and_reported() {
     join(&site, &["db1"]).await;
     site.api.until_runs("clients", 1).await;
     assert_eq!(site.read("log"), "web1\n");
-    assert!(site.api.event_messages("node.skipped").await.concat().contains("It is disabled: Migrating"));
+    assert!(site.api.event_messages("node.skipped").await.concat().contains("The node is disabled: Migrating"));
 }
 
 #[tokio::test]
@@ -169,7 +171,7 @@ async fn a_workflow_that_starts_itself_is_stopped() {
     let site = Site::start().await;
     save(&site, "{ event: execution.succeeded, where: { workflow: w }, debounce: 0 }").await;
     site.api.start_saved("w", json!({})).await;
-    assert_eq!(site.api.until_held(TRIGGER, "It is in a loop").await["state"], "stopped");
+    assert_eq!(site.api.until_held(TRIGGER, "The trigger is in a loop").await["state"], "stopped");
     site.api.until_runs("w", 11).await;
 }
 

@@ -47,7 +47,7 @@ async fn a_webhook_is_signed_and_tried_again_across_a_restart(mut site: Site) {
     for node in ["db1", "web1"] {
         site.compiler().submit(report(node, 0, failing("No space left"))).await;
     }
-    until_last_delivery(&site, "outcome", "It answered 429").await;
+    until_last_delivery(&site, "outcome", "The destination answered 429").await;
     site.start_again().await;
     assert_eq!(until_last_delivery(&site, "state", "delivered").await["attempts"], 3);
 
@@ -81,7 +81,10 @@ async fn a_redirect_is_not_followed_and_a_node_cannot_call_a_whole_channel() {
     add(&site, "chat", json!({ "url": receiver.url, "events": ["run.*"], "format": "chat" })).await;
     site.compiler().submit(report("web1", 0, failing("<!channel> look"))).await;
     let failed = until_last_delivery(&site, "state", "failed").await;
-    assert_eq!((&failed["outcome"], receiver.all().len()), (&json!("It answered 307, and no redirect is followed"), 1));
+    assert_eq!(
+        (&failed["outcome"], receiver.all().len()),
+        (&json!("The destination answered 307, and redirects are not followed"), 1)
+    );
 
     site.api.post(&format!("deliveries/{}/retry", failed["id"]), json!({})).await;
     let link = format!("<{}/nodes/web1/runs/1|Open the run>", site.api.url);
@@ -111,7 +114,7 @@ steps:
     site.api.run(file, "succeeded").await;
     let sent = &receiver.all()[1];
     assert_eq!((&*sent.line, &*sent.body), ("PUT /api/hosts/..%2Fa%20b%22%3F", r#"{"name":"../a b\"?"}"#));
-    assert!(site.api.run(file, "failed").await.1.to_string().contains("cmdb: It answered 404"));
+    assert!(site.api.run(file, "failed").await.1.to_string().contains("cmdb: The destination answered 404"));
     site.api.until_state(&site.api.start_saved("w", json!({ "noop": true })).await, "succeeded").await;
     assert_eq!(receiver.all().len(), 3);
 }

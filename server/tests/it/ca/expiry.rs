@@ -116,7 +116,7 @@ async fn the_key_can_be_encrypted_at_rest() {
     assert!(site.read("data/ca.key").contains("ENCRYPTED") && !site.has_leaked("open sesame").await);
     assert_eq!(node.ca(Method::POST, "certificate_renewal", "").await.0, 200);
     assert!(site.command_output(&["ca", "extend"]).1.contains("needs its passphrase (--key-passphrase-file)"));
-    assert!(site.command_output(&["ca", "extend", "--key-passphrase-file=wrong"]).1.contains("does not open"));
+    assert!(site.command_output(&["ca", "extend", "--key-passphrase-file=wrong"]).1.contains("does not decrypt"));
     #[cfg(feature = "lab")]
     {
         let arguments = ["pkey", "-noout", "-in", "data/ca.key", "-passin", "pass:open sesame"];

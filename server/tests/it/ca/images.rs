@@ -47,7 +47,7 @@ async fn three_agents_on_one_certificate_are_three_nodes_and_rotate_to_the_next(
     site.until_presence("web1", "offline").await;
     assert_eq!(
         site.api.request_of("web1").await["verdict"]["reason"],
-        "Its image certificate image1 is no longer valid"
+        "The request's image certificate image1 is no longer valid"
     );
 
     let shared = facts("web1", 0, json!({ "trusted": { "authenticated": "remote", "certname": "image1" } }));
@@ -80,7 +80,7 @@ async fn a_shared_certificate_never_takes_over_a_node_that_has_its_own() {
         }
     }
     assert_eq!(compiler.command("replace_facts", &seen("db1", "undeclared")).await.0, 503);
-    assert!(site.api.page("/nodes/db1").await.contains("The certificate undeclared may not stand for db1"));
+    assert!(site.api.page("/nodes/db1").await.contains("The certificate undeclared may not be used for db1"));
 
     site.api.put("roles/vault", "{ protected: true, match: name ~ '^vault' }").await;
     compiler.submit(seen("vault1", "undeclared")).await;

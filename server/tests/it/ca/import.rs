@@ -38,11 +38,12 @@ async fn a_ca_is_taken_over_with_its_history_and_again_with_what_is_new(mut site
     let (root, ca) = write_folder(&site, 3650);
     site.issue("ours");
     site.enrol("db1", with_token("sealed under the first CA")).await;
-    assert!(site.command_output(&["ca", "import", "old"]).1.contains("Stop it first"));
+    assert!(site.command_output(&["ca", "import", "old"]).1.contains("Stop that server first"));
     site.server.kill();
     // On PostgreSQL, a server that was killed counts as running for a few seconds more.
-    let refusal =
-        async || Some(site.command_output(&["ca", "import", "old"]).1).filter(|said| !said.contains("Stop it first"));
+    let refusal = async || {
+        Some(site.command_output(&["ca", "import", "old"]).1).filter(|said| !said.contains("Stop that server first"))
+    };
     assert!(until("the server is missed", refusal).await.contains("1 valid certificate, such as that of ours"));
     let (is_done, said) = site.command_output(&["ca", "import", "old", "--replace"]);
     assert!(
@@ -61,7 +62,7 @@ async fn a_ca_is_taken_over_with_its_history_and_again_with_what_is_new(mut site
     );
     let history = site.api.ok("certificates?name=web1").await["items"].take();
     assert_eq!((column(&history, "serial"), column(&history, "state")), (vec!["09", "05"], vec!["signed", "revoked"]));
-    assert!(site.api.page("/certificates?name=web1").await.contains("what is below was another machine"));
+    assert!(site.api.page("/certificates?name=web1").await.contains("below are from the previous machine"));
     for name in ["web2", "db1"] {
         site.api.approve(name).await;
     }

@@ -37,7 +37,7 @@ async fn rules_sign_hold_and_reject_and_can_be_tried_first(site: Site) {
     assert_eq!(site.api.put("signing-policy", POLICY).await.0, 200);
     assert!(site.api.page("/certificates/policy").await.contains("# Ours."));
 
-    assert_eq!(site.enrol("web2", CsrOptions::default()).await, "signed: It matches the rule “web”");
+    assert_eq!(site.enrol("web2", CsrOptions::default()).await, "signed: The request matches the rule “web”");
     assert_eq!(site.api.certificate("web2").await["extensions"]["pp_role"], "web");
     assert_eq!(site.api.certificate("web1").await["state"], "requested");
     let guest = request("guest2", CsrOptions::default());
@@ -49,7 +49,7 @@ async fn rules_sign_hold_and_reject_and_can_be_tried_first(site: Site) {
     }
     assert_eq!(
         site.api.event_messages("certificate.rejected").await,
-        ["A certificate for guest2 was rejected. It matches the rule “guests”"]
+        ["A certificate for guest2 was rejected. The request matches the rule “guests”"]
     );
 
     assert_eq!(site.api.put("signing-policy", "# nothing\n").await.0, 400);
@@ -73,7 +73,9 @@ async fn a_program_gets_the_name_and_the_request_as_puppet_s_autosigner_does() {
     let pem = request("yes1", with_token("hunter2"));
     site.anonymous().ask("yes1", &pem).await;
     assert_eq!((site.read("yes1.csr"), &site.api.certificate("yes1").await["state"]), (pem, &json!("signed")));
-    assert!(site.enrol("no1", CsrOptions::default()).await.starts_with("requested: It has no enrolment token"));
+    assert!(
+        site.enrol("no1", CsrOptions::default()).await.starts_with("requested: The request has no enrolment token")
+    );
     assert_eq!(site.enrol("crash1", CsrOptions::default()).await, "requested: The program “cmdb” gave no answer");
     assert_eq!(site.enrol("lost", CsrOptions::default()).await, "requested: The program “absent” gave no answer");
     assert!(!site.has_leaked("hunter2").await);
@@ -85,7 +87,7 @@ async fn a_faulty_policy_is_refused_with_the_place() {
     for (policy, cause) in [
         ("rules: [{ name: a, action: sing }]", "Line 1: In “rules.action”: Unknown value “sing”. Did you mean “sign”?"),
         ("rules: [{ name: a, action: sign, network: [10.0.0.0/8] }]", "Unknown key “network”"),
-        ("rules: [{ name: all, action: sign }]", "In the rule “all”: It would sign everything"),
+        ("rules: [{ name: all, action: sign }]", "In the rule “all”: The rule would sign every request"),
         ("rules: [{ name: a, action: sign, program: /bin/true }]", "[ca.programs]"),
         (&"#".repeat(300_000), "256 KiB"),
     ] {

@@ -59,7 +59,7 @@ async fn a_rebuilt_machine_replaces_its_certificate_only_when_told_to(site: Site
     site.until_presence("db1", "offline").await;
     assert_eq!(column(&site.api.ok("certificates?name=db1").await["items"], "state"), ["signed", "revoked"]);
     for page in ["/certificates?name=db1", "/nodes/db1"] {
-        assert!(site.api.page(page).await.contains("what is below was another machine"), "{page}");
+        assert!(site.api.page(page).await.contains("below are from the previous machine"), "{page}");
     }
     let by_serial =
         site.api.ok(&format!("certificates?search={}", signed["serial"].as_str().unwrap().to_lowercase())).await;
@@ -93,7 +93,7 @@ async fn bad_requests_are_refused_with_the_cause() {
     for (name, pem, status, cause) in [
         ("db1", plain("db2"), 400, "The request is for “db2”"),
         ("DB1", plain("DB1"), 400, "lower-case"),
-        ("ca", plain("ca"), 400, "the CA's own"),
+        ("ca", plain("ca"), 400, "reserved for the CA"),
         ("db1", "hello".into(), 400, "PEM"),
         ("db1", "x".repeat(20_000), 413, "16 KiB"),
     ] {

@@ -32,24 +32,30 @@ async fn fifty_requests_racing_for_a_single_use_yield_one_certificate(site: Site
 async fn a_token_is_good_only_within_its_limits(site: Site) {
     let token =
         site.api.enrolment_token(json!({ "role": "web", "environment": "staging", "names": "web?", "uses": 9 })).await;
-    assert_eq!(site.enrol("web1", with_token(&token)).await, "signed: It has the enrolment token 1");
+    assert_eq!(site.enrol("web1", with_token(&token)).await, "signed: The request has the enrolment token 1");
     assert_eq!(
         site.api.certificate("web1").await["extensions"],
         json!({ "pp_role": "web", "pp_environment": "staging" })
     );
-    assert_eq!(site.enrol("db1", with_token(&token)).await, "requested: Its enrolment token 1 is only for web?");
+    assert_eq!(
+        site.enrol("db1", with_token(&token)).await,
+        "requested: The request's enrolment token 1 is only for web?"
+    );
     let greedy = CsrOptions { extensions: &[(ROLE, "vault")], ..with_token(&token) };
-    assert_eq!(site.enrol("web2", greedy).await, "requested: It asks for the role “vault”, which it was not granted");
-    assert_eq!(site.enrol("web3", with_token("thn-0")).await, "requested: Its enrolment token is not known");
+    assert_eq!(
+        site.enrol("web2", greedy).await,
+        "requested: The request asks for the role “vault”, which it was not granted"
+    );
+    assert_eq!(site.enrol("web3", with_token("thn-0")).await, "requested: The request's enrolment token is not known");
 
     site.api.post("enrolment-tokens/1/revoke", json!({})).await;
-    assert_eq!(site.enrol("web4", with_token(&token)).await, "requested: Its enrolment token 1 was revoked");
+    assert_eq!(site.enrol("web4", with_token(&token)).await, "requested: The request's enrolment token 1 was revoked");
     let brief = site.api.enrolment_token(json!({ "expires_in": "1ms" })).await;
     until("it expires", async || {
         (site.api.ok("enrolment-tokens").await["items"][0]["state"] == "expired").then_some(())
     })
     .await;
-    assert_eq!(site.enrol("web5", with_token(&brief)).await, "requested: Its enrolment token 2 has expired");
+    assert_eq!(site.enrol("web5", with_token(&brief)).await, "requested: The request's enrolment token 2 has expired");
 }
 
 #[tokio::test]

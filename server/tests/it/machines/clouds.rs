@@ -208,7 +208,7 @@ async fn a_machine_in_a_cell_that_is_down_is_kept_until_nova_answers_404() {
         world.machines[0].is_gone = true;
     }
     let events = site.api.until_events("machine.failed", 1).await;
-    assert!(events[0].ends_with("Its provider no longer has it"), "{events:?}");
+    assert!(events[0].ends_with("The provider no longer lists the machine"), "{events:?}");
 }
 
 #[tokio::test]

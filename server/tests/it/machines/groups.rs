@@ -31,11 +31,11 @@ async fn a_posted_metric_scales_it_out_and_in_and_silence_does_not(mut site: Sit
     );
     site.define("groups/web", group).await;
     site.api.until_runs("scale-web", 1).await;
-    posting(&site, 50.0, site.until_status("web", "it is at its maximum")).await;
+    posting(&site, 50.0, site.until_status("web", "the group is at its maximum size")).await;
     let [first, second] = site.until_machines("web", 2).await.try_into().unwrap();
 
     site.api.post("groups/web/metrics", json!({ "queue": 0 })).await;
-    site.until_status("web", "queue is missing or stale, so it will not shrink").await;
+    site.until_status("web", "queue is missing or stale, so the group will not shrink").await;
     site.start_again().await;
     for node in ["lb1", &first, &second] {
         site.until_presence(node, "online").await;
@@ -46,7 +46,10 @@ async fn a_posted_metric_scales_it_out_and_in_and_silence_does_not(mut site: Sit
     );
     assert_eq!(site.read("log"), expected);
     let reasons = site.api.event_messages("group.resized").await;
-    assert_eq!(reasons[0], "The group web wants 2 in place of 1: queue is 50, and has been above 10 for 2s");
+    assert_eq!(
+        reasons[0],
+        "The group web has a wanted size of 2 in place of 1: queue is 50, and has been above 10 for 2s"
+    );
     assert!(site.api.page("/groups/web").await.contains(&reasons[1]));
     let history = site.api.ok("groups/web/history?minutes=1").await["items"].take();
     assert!(
@@ -113,7 +116,7 @@ async fn a_schedule_sets_the_size_a_lost_machine_is_made_again_and_nodes_give_th
     std::fs::rename(site.path("cloud"), site.path("elsewhere")).unwrap();
     site.api.until_runs("scale-web", 2).await;
     assert_ne!(site.until_machines("web", 1).await, first);
-    assert!(site.api.event_messages("machine.failed").await[0].ends_with("Its provider no longer has it"));
+    assert!(site.api.event_messages("machine.failed").await[0].ends_with("The provider no longer lists the machine"));
 
     // In case the provider's list was wrong, a machine that reappears is left for an operator.
     let listed = std::fs::read_dir(site.path("elsewhere")).unwrap().next().unwrap().unwrap();
@@ -134,7 +137,7 @@ async fn a_failed_change_is_finished_later_and_a_node_that_is_disabled_meanwhile
     site.until_status("web", "Execution #1 failed").await;
     site.touch("mended");
     site.define("groups/web", "{ role: web, provider: lab, max: 1 }").await;
-    site.until_status("web", "It is at its wanted size").await;
+    site.until_status("web", "The group is at its wanted size").await;
     let node = site.api.ok("nodes").await["items"][0].take();
     assert_eq!(json!([node["state"], node["environment"], site.instances()]), json!(["unchanged", "staging", 1]));
 
@@ -164,7 +167,7 @@ async fn a_group_that_could_not_work_is_refused() {
         ("role: db, max: 1, wanted: 2", "“wanted” must be from 0 to 1"),
         ("role: db, max: 1, rules: [{ metric: load, above: 1, below: 2 }]", "“below” must be less"),
         ("role: db, max: 1, rules: [{ metric: load, above: 1, window: soon }]", "a length of time"),
-        ("role: db, max: 1, schedule: [{ cron: daily, wanted: 1 }]", "no schedule"),
+        ("role: db, max: 1, schedule: [{ cron: daily, wanted: 1 }]", "not a valid schedule"),
         ("role: db, max: 1, drain: convrge", "Did you mean “converge”?"),
         ("role: db, max: 1, dependants: rol = 1", "Did you mean “role”?"),
     ] {

@@ -37,7 +37,7 @@ async fn it_climbs_the_ladder_within_its_budget_and_then_tells_a_person(site: Si
 
     site.define("checks/tomcat", &heal(4)).await;
     assert!(site.api.until_events("healing.stopped", 1).await[0].ends_with("after 4 attempts in 1h"));
-    assert!(site.api.page("/").await.contains("Healing has used up its budget for tomcat"));
+    assert!(site.api.page("/").await.contains("Healing has reached its repair limit for tomcat"));
     site.touch("mendable");
     assert_eq!(site.api.post("checks/tomcat/resume", json!({})).await.1["is_stopped"], false);
     until_health(&site, "web1", "passing").await;
@@ -89,14 +89,14 @@ async fn a_check_that_cannot_tell_heals_nothing_and_one_that_could_not_work_is_r
         site.api.ok("health").await["items"][0]["message"]
             .as_str()
             .unwrap()
-            .starts_with("The check cannot tell. There is no task")
+            .starts_with("The check's result is unknown. There is no task")
     );
     assert_eq!(site.api.ok("executions").await["total"], 0);
     for (fields, fault) in [
         ("check: { tcp: 80 }", "needs “nodes”"),
         ("nodes: role = 'a', check: { tpc: 80 }", "tpc"),
         ("nodes: role = 'a', check: { tcp: 80 }, fails: 0", "from 1 to 100"),
-        ("nodes: role = 'a', check: { tcp: '{{ node.name }}:80' }", "no template"),
+        ("nodes: role = 'a', check: { tcp: '{{ node.name }}:80' }", "not contain a template"),
         ("nodes: role = 'a', check: { tcp: 80 }, heal: { ladder: [{ restart: '-rf' }] }", "service"),
     ] {
         let (status, body) = site.api.put("checks/bad", format!("{{ {fields} }}")).await;

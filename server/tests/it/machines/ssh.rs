@@ -226,7 +226,7 @@ async fn a_changed_host_key_is_refused_until_an_admin_accepts_it() {
     for name in ["web1", "web2"] {
         site.until_presence(name, "online").await;
     }
-    assert_eq!(until_error(&site, "it does not take the key").await["name"], "web3");
+    assert_eq!(until_error(&site, "the host does not accept the key").await["name"], "web3");
     site.api.delete("hosts/web3").await;
 
     hosts.run(1, "rm /etc/ssh/lab_key*; ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/lab_key");

@@ -36,7 +36,10 @@ async fn machines_are_made_signed_used_and_destroyed(mut site: Site) {
     assert!(!site.has_leaked(&site.read(&format!("{}/key.pem", names[0]))).await && !site.has_leaked("thn-").await);
 
     let _stranger = site.node("other1").await;
-    assert_eq!(reason(&site, "destroy: name is not null").await, "Thenward did not make other1, so none is destroyed");
+    assert_eq!(
+        reason(&site, "destroy: name is not null").await,
+        "Thenward did not provision other1, so no machine is destroyed"
+    );
     site.write("refusal", "The machine is protected");
     let (execution, failed) = site.api.run("steps: { it: { destroy: role = 'web' } }", "failed").await;
     assert!(failed["reason"].as_str().unwrap().ends_with("The machine is protected"));
@@ -52,7 +55,7 @@ async fn machines_are_made_signed_used_and_destroyed(mut site: Site) {
 async fn a_refusal_is_on_the_step_in_the_provider_s_words_and_a_resume_asks_again() {
     let mut site = Site::start().await;
     site.with_cloud("").await;
-    assert_eq!(reason(&site, "provision: mars, role: web").await, "The config file has no [providers.mars]");
+    assert_eq!(reason(&site, "provision: mars, role: web").await, "The config file has no [providers.mars] section");
     site.write("refusal", "Quota exceeded for cores");
     assert!(reason(&site, "provision: lab, role: web").await.ends_with(": Quota exceeded for cores"));
     std::fs::remove_file(site.path("refusal")).unwrap();

@@ -78,7 +78,8 @@ async fn a_misspelt_limit_is_asked_about_on_the_page_and_warned_of_by_the_api() 
     let expected = [
         "The role “wbe” is not defined. Did you mean “web”?",
         "There is no workflow “deplooy”. Did you mean “deploy”?",
-        "A node can put itself into this limit, which rests on what a node says about itself (role). \
+        "A node can put itself into this limit, because the limit's selector rests on what a node says about itself \
+         (role). \
          Make the role wbe protected, or use the certificate: facts.trusted.extensions.pp_role = \"wbe\".",
     ];
     let typed =
@@ -148,7 +149,7 @@ async fn a_used_set_up_link_shows_no_form() {
     let secret = printed.trim().rsplit('=').next().unwrap();
     let browser = Client::new(site.ports.0, None);
     let path = format!("/setup?secret={secret}");
-    assert!(browser.page(&path).await.contains("Once more"));
+    assert!(browser.page(&path).await.contains("Repeat the password"));
 
     let typed = [("secret", secret), ("name", "ops"), ("password", PASSWORD), ("repeat", PASSWORD)];
     assert_eq!(browser.send(browser.form("create-first-admin", &typed)).await.0, 303);

@@ -129,7 +129,7 @@ async fn a_collector_that_its_subscription_has_left_behind_is_on_the_overview() 
     assert_eq!(site.api.ok("overview").await["suggestions"], json!([]));
 
     site.touch("go");
-    site.api.until_held("role:lb", "It has left 1 node behind on exports").await;
+    site.api.until_held("role:lb", "The subscription has left 1 node with out-of-date exports").await;
     assert_eq!(site.api.ok("overview").await["suggestions"][0]["behind"]["items"], json!(["lb1"]));
     assert!(site.api.page("/").await.contains("Behind on exports"));
 

@@ -83,8 +83,8 @@ async fn approving_all_leaves_out_every_request_that_is_in_doubt() {
     let page = site.api.page("/certificates").await;
     assert!(page.contains("approves the 1 request shown with no warning"), "{page}");
     assert_eq!(value_in(&page, "request"), identity_of(&site, "plain").await);
-    assert!(page.contains("The policy would now reject it. It matches the rule “out”."), "{page}");
-    assert!(page.contains("Its enrolment token 2 was revoked."), "{page}");
+    assert!(page.contains("The policy would now reject this request. The request matches the rule “out”."), "{page}");
+    assert!(page.contains("The request's enrolment token 2 was revoked."), "{page}");
 
     let requests = site.api.ok("certificates?state=requested").await["items"].take();
     let decided = site.api.post("certificate-decisions", json!({ "decision": "sign", "requests": requests })).await.1;
@@ -195,7 +195,7 @@ async fn a_node_s_name_becomes_an_image_s_only_on_purpose_and_that_can_be_undone
     assert_eq!(site.api.put("images/db1", enrol).await.0, 409);
     let typed = [("name", "db1"), ("usage", "enrol")];
     let (_, question) = submit(&site.api, "declare-image", &typed).await;
-    assert!(question.contains("db1 is a node, which would be cut off"), "{question}");
+    assert!(question.contains("db1 is a node, which would lose access"), "{question}");
     assert_eq!(site.api.get("images/db1").await.0, 404);
 
     let confirmed = value_in(&question, "confirmed");

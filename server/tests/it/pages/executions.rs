@@ -47,7 +47,7 @@ async fn a_start_is_refused_unless_it_is_what_was_previewed() {
         }
     };
 
-    expect_refusal(&previewed(api, "/workflows/w/run?noop=true").await, "other choices").await;
+    expect_refusal(&previewed(api, "/workflows/w/run?noop=true").await, "The form has changed since the preview").await;
     let shown = previewed(api, "/workflows/w/run").await;
     api.save("w", "steps: { call: { workflow: inner } } # again").await;
     expect_refusal(&shown, "Another version").await;
@@ -118,7 +118,7 @@ async fn executions_are_filtered_by_workflow_starter_and_time(site: Site) {
 async fn a_built_in_workflow_has_no_editor_and_only_a_writer_chooses_its_environment() {
     let site = Site::start().await;
     let page = site.api.page("/workflows/converge/run").await;
-    assert!(page.contains("It would touch 0 nodes") && page.contains("open[environment]"));
+    assert!(page.contains("would run on 0 nodes") && page.contains("open[environment]"));
     assert!(!page.contains("Open the editor"));
 
     let (limited, _) = site.token("limited", json!({ "access": "operator", "workflows": ["converge"] })).await;
@@ -176,7 +176,7 @@ async fn a_preview_names_the_nodes_that_would_be_refused_a_secret() {
 steps: { a: { nodes: name = 'web1', do: { task: quiet, with: { pin: '{{ parameters.pin }}' } } } }";
     site.api.save("w", source).await;
     let page = site.api.page("/workflows/w/run").await;
-    assert!(page.contains("it would fail on 1 node whose role is only claimed: web1"));
+    assert!(page.contains("it would fail on 1 node whose role rests only on the node's own claim: web1"));
 }
 
 #[tokio::test]

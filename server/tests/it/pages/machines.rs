@@ -180,7 +180,7 @@ async fn a_group_s_page_gives_the_provider_s_refusal_and_says_how_to_post_its_me
     site.write("refusal", "The quota is used up");
     site.define("groups/web", "{ role: web, provider: lab, min: 1, max: 2, rules: [{ metric: jobs, above: 9 }] }")
         .await;
-    site.until_status("web", "The quota is used up. It waits five minutes").await;
+    site.until_status("web", "The quota is used up. The group waits five minutes").await;
     let page = unescape(&site.api.page("/groups/web").await);
     assert!(page.contains(r#"-d '{"jobs": 12}' "$THENWARD_SERVER/api/v1/groups/web/metrics""#), "{page}");
 }

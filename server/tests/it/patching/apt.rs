@@ -33,7 +33,7 @@ async fn apt_installs_only_what_it_is_asked_for_and_says_what_changed() {
     assert!(known["summary"]["refreshed_at"].is_string(), "{known}");
 
     let would = lab.noop(json!({ "packages": "lab-app" })).await;
-    assert_eq!(would, ["lab-app 1 2", "lab-library 1 2", "lab-new none 2", "It would change 3 packages"]);
+    assert_eq!(would, ["lab-app 1 2", "lab-library 1 2", "lab-new none 2", "Would change 3 packages"]);
     assert_eq!(lab.patch(json!({ "security": true })).await, ["lab-tls 1 1:2~a", "Changed 1 package. Held: lab-held"]);
     // An exclusion also keeps back what needs the excluded version.
     let excluding = lab.patch(json!({ "exclude": ["lab-lib*"] })).await;

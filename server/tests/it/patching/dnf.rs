@@ -19,7 +19,7 @@ const SETUP: &str = "
 async fn dnf_installs_only_what_it_is_asked_for_and_fails_with_its_reason() {
     let lab = Lab::start(9, SETUP).await;
     lab.until_pending(&["lab-app 2-1 false", "lab-other 2-1 false", "lab-tls 2-1 true"]).await;
-    assert_eq!(lab.noop(json!({ "packages": "lab-a*" })).await, ["lab-app 1-1 2-1", "It would change 1 package"]);
+    assert_eq!(lab.noop(json!({ "packages": "lab-a*" })).await, ["lab-app 1-1 2-1", "Would change 1 package"]);
     assert_eq!(lab.patch(json!({ "security": true })).await, ["lab-tls 1-1 2-1", "Changed 1 package"]);
     assert_eq!(lab.patch(json!({ "exclude": "lab-other" })).await, ["lab-app 1-1 2-1", "Changed 1 package"]);
 

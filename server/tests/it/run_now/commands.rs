@@ -55,7 +55,7 @@ async fn values_reach_a_command_only_as_variables() {
     let (status, refusal) = site.api.put("workflows/w", with_template).await;
     assert_eq!(
         (status, &refusal["problems"][0]["message"]),
-        (422, &json!("A template is never filled inside a command"))
+        (422, &json!("A template is not expanded inside a command"))
     );
     let steps = r#"
         a: { nodes: name = 'web1', do: { command: 'echo {\"port\": 80}' } }
@@ -76,7 +76,7 @@ async fn what_cannot_be_run_is_refused_or_stopped() {
         (json!({ "command": " \n" }), "is empty"),
         (json!({ "command": "a\0b" }), "NUL"),
         (json!({ "command": "x".repeat(70_000) }), "64 KiB"),
-        (json!({ "command": "true", "with": { "a-b": 1 } }), "cannot name a parameter"),
+        (json!({ "command": "true", "with": { "a-b": 1 } }), "is not a valid parameter name"),
         (json!({ "command": "true", "with": "[1]" }), "must be a JSON object"),
         (json!({ "command": "true", "timeout": "soon" }), "“timeout” takes"),
     ] {

@@ -16,7 +16,7 @@ async fn a_module_s_task_runs_with_its_files_and_only_with_parameters_that_fit()
         (json!({}), "“word” must be given, as Enum[hello, bye]"),
         (json!({ "word": "hi" }), "“word” must be Enum[hello, bye]"),
         (json!({ "word": "bye", "times": "many" }), "“times” must be Integer[1]"),
-        (json!({ "word": "bye", "tmes": 2 }), "It has no parameter “tmes”, and takes times, word"),
+        (json!({ "word": "bye", "tmes": 2 }), "The task has no parameter “tmes”, and takes times, word"),
     ] {
         let parameters = json!({ "task": "probe", "with": with });
         let step = preview(&site.api, "task", parameters.clone()).await;

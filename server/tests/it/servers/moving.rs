@@ -52,11 +52,11 @@ async fn a_moved_store_gives_the_same_answers_and_goes_on() {
     let before = answers(&site).await;
     let url = thenward_store::testing::new_postgres_database().await;
 
-    assert!(site.command_output(&["migrate-store", "--to", &url]).1.contains("Stop it first"));
+    assert!(site.command_output(&["migrate-store", "--to", &url]).1.contains("Stop that server first"));
     site.server.kill();
     let (is_moved, said) = site.command_output(&["migrate-store", "--to", &url]);
     assert!(is_moved && said.contains("nodes: 4 rows copied and verified") && said.contains("100%"), "{said}");
-    assert!(site.command_output(&["migrate-store", "--to", &url]).1.contains("has been used"));
+    assert!(site.command_output(&["migrate-store", "--to", &url]).1.contains("has already been used"));
     site.database_url = Some(url);
     site.start_again().await;
 

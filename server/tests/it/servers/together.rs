@@ -93,7 +93,11 @@ async fn a_metric_that_is_posted_to_any_server_scales_a_group_once() {
         .await;
     until("it has grown, and both servers say so", async || {
         second.api.post("groups/web/metrics", json!({ "queue": 50 })).await;
-        second.api.ok("groups/web").await["status"].as_str().unwrap().contains("it is at its maximum").then_some(())
+        second.api.ok("groups/web").await["status"]
+            .as_str()
+            .unwrap()
+            .contains("the group is at its maximum size")
+            .then_some(())
     })
     .await;
     assert_eq!((second.until_machines("web", 2).await.len(), first.instances(), second.instances()), (2, 2, 0));
@@ -191,7 +195,7 @@ async fn a_database_that_has_gone_back_stops_the_server() {
     let mut site = Site::start_on(Some(thenward_store::testing::new_postgres_database().await)).await;
     psql(site.database_url.as_ref().unwrap(), "UPDATE writer SET revision = -1000");
     assert!(!until("it stops", async || site.server.0.try_wait().unwrap()).await.success());
-    assert!(site.read("server.log").contains("It has lost writes"));
+    assert!(site.read("server.log").contains("has lost committed writes"));
 }
 
 #[tokio::test]
@@ -221,5 +225,5 @@ async fn an_agent_and_a_database_from_the_future_are_refused_by_name() {
         "INSERT INTO _sqlx_migrations VALUES (9999, 'later', now(), true, '', 0)",
     );
     assert!(!until("it stops", async || first.server.0.try_wait().unwrap()).await.success());
-    assert!(first.read("server.log").contains("It is from a newer release"));
+    assert!(first.read("server.log").contains("is from a newer release"));
 }

@@ -38,7 +38,8 @@ pub fn offer(visit: &Visit, execution: &Execution) -> Markup {
             @if let Some(keeper) = &execution.kept_by {
                 span.quiet { "kept by " (who(keeper)) }
                 @if visit.may(Permission::Administer) {
-                    (Form::action("release-execution").about("id", id).confirm_danger("Release", question, "Release it"))
+                    (Form::action("release-execution").about("id", id)
+                        .confirm_danger("Release", question, "Release it"))
                 }
             } @else if visit.may(Permission::Run) {
                 (Form::action("keep-execution").about("id", id).button("Keep permanently"))

@@ -18,7 +18,7 @@ use thenward_model::executions::start::Start;
 use thenward_model::executions::workflow::{ActionKind, Layout, Step, Workflow};
 use thenward_services::{Error, SaveOptions};
 
-use super::run::{Choices, MAX_ADDRESS_BYTES, now};
+use super::run::{Choices, now};
 use crate::pages::prelude::*;
 
 pub fn add_routes(routes: &mut Routes) {

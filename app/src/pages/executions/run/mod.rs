@@ -14,9 +14,6 @@ pub use self::choices::Choices;
 use self::choices::{field_name, given_in_form, given_in_query};
 use crate::pages::prelude::*;
 
-/// The longest address that the choices may make. Servers and proxies refuse longer ones.
-pub const MAX_ADDRESS_BYTES: usize = 60_000;
-
 /// The button that submitted the form. `Freeze` starts the workflow on exactly the nodes that were previewed.
 #[derive(Clone, Copy, PartialEq, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]

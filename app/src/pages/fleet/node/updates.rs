@@ -23,7 +23,9 @@ pub async fn tab(visit: &Visit, name: &str) -> Result<Markup> {
     let table = Table::new(&["Package", "New version", ">Kind"], list.pending.iter().map(row)).footer(held);
     let beside_title = html! {
         span.quiet { (age(visit, &summary)) }
-        @if may_run(visit, "patch") { a.button href=(preview_path("patch", &selector_for("name", Some(name)))) { "Patch…" } }
+        @if may_run(visit, "patch") {
+            a.button href=(preview_path("patch", &selector_for("name", Some(name)))) { "Patch…" }
+        }
     };
     let title = summary.pending.map_or("Updates".into(), |pending| count(pending, "update"));
     Ok(html! {

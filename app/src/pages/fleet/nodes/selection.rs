@@ -21,8 +21,6 @@ const BUILT_IN: [(&str, &str); 7] = [
     ("decommission", "Decommission"),
 ];
 const EVERY_NODE: &str = r#"name ~ ".""#;
-/// The server takes no address that is much longer than this.
-const MAX_ADDRESS_BYTES: usize = 60_000;
 
 /// Lists the names of the saved workflows that the visitor may run.
 pub async fn saved_workflows(visit: &Visit) -> Result<Vec<String>> {

@@ -42,7 +42,7 @@ async fn a_trait_adds_to_the_role_and_says_so(site: Site) {
     assert_eq!(roles.find_trait(&viewer, "big").await.unwrap().definition.classes["tuned"]["password"], "(hidden)");
 
     let refusal = roles.edit_roles(ADMIN, &RoleEdit::DeleteTrait("big".into()), false).await.unwrap_err();
-    assert!(refusal.to_string().starts_with("The trait big would be taken from 1 node: web1"), "{refusal}");
+    assert!(refusal.to_string().starts_with("The trait big would be removed from 1 node: web1"), "{refusal}");
     roles.edit_roles(ADMIN, &RoleEdit::DeleteTrait("big".into()), true).await.unwrap();
     assert_eq!(matching(&site, ADMIN, "trait is not null").await, "");
 }

@@ -63,7 +63,7 @@ async fn nodes_are_grouped_by_their_difference_and_readers_see_only_theirs(mut s
     .await;
     let expected = [
         "db1.test: the compile fails",
-        "new1.test: it compiles, and the present code does not",
+        "new1.test: the new code compiles, and the current code does not",
         "web1.test web2.test: 2 changes",
         "lb1.test: no change",
     ];

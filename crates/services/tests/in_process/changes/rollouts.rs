@@ -95,7 +95,7 @@ async fn a_failure_in_the_soak_rolls_back_and_a_resume_pins_again(mut site: Site
     site.advance(MINUTE).await;
     assert_eq!((environments(&site).await, site.busy_nodes()), ("production production production".into(), vec!["a"]));
     finish_all(&mut site).await;
-    assert!(site.execution(id).await.reason.unwrap().contains("a: It did not stay well in the soak"));
+    assert!(site.execution(id).await.reason.unwrap().contains("a: The node did not stay healthy during the soak"));
 
     site.control(id, Control::Resume).await.unwrap();
     assert_eq!(environments(&site).await, "branch production production");
@@ -142,7 +142,7 @@ async fn pins_that_outlive_their_execution_are_announced(mut site: Site) {
     let first = roll_out(&mut site, json!({ "roll_back": false })).await;
     finish_all(&mut site).await;
     let rival = site.start("steps: { s: { nodes: name = 'a', do: { pin: { environment: other } } } }").await;
-    assert!(site.step_reason(rival, 0).await.contains("Execution #1 has pinned it"));
+    assert!(site.step_reason(rival, 0).await.contains("Execution #1 has pinned the node"));
     let parameters = serde_json::from_value(json!({ "environment": "other" })).unwrap();
     let refused = site.start_saved("rollout", Start { parameters, ..Start::default() }).await;
     assert_eq!(site.jobs(refused).await, ["waves a failed"]);
@@ -181,7 +181,7 @@ async fn equal_catalogs_are_no_proof_of_a_merge(mut site: Site) {
     let id = roll_out(&mut site, json!({ "batch": "3", "soak": "0" })).await;
     finish_all(&mut site).await;
     check_for_merge(&mut site).await;
-    assert!(site.step_reason(id, 1).await.ends_with("only a person can say when it is merged"));
+    assert!(site.step_reason(id, 1).await.ends_with("Approve this step once the branch is merged"));
     site.compiler.remove("branch");
     check_for_merge(&mut site).await;
     assert_eq!(environments(&site).await, "production production production");

@@ -53,5 +53,5 @@ async fn a_trial_must_be_allowed_by_the_role(mut site: Site) {
     send_facts(&site, ("web1", "other"), json!({ "agent_specified_environment": "other" })).await;
     assert_eq!(classified(&site, "web1").await, "production");
     site.finish("web1", JobEnding::Failed).await;
-    assert!(site.step_reason(id, 0).await.contains("Its role does not allow other"));
+    assert!(site.step_reason(id, 0).await.contains("The node’s role does not allow other"));
 }

@@ -40,7 +40,7 @@ async fn the_impact_names_a_group_s_replacement_and_an_ssh_host_s_entry() {
     site.define("groups/pool", "{ role: web, provider: lab, min: 1, max: 1 }").await;
     let machine = site.until_machines("web", 1).await.remove(0);
     let page = site.api.page(&format!("/nodes/{machine}/decommission")).await;
-    assert!(page.contains("The scaling group pool makes a replacement"), "{page}");
+    assert!(page.contains("The scaling group pool will create a replacement"), "{page}");
 
     let silent_host = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let host = json!({ "address": silent_host.local_addr().unwrap().to_string(), "login": "default" });
@@ -48,5 +48,5 @@ async fn the_impact_names_a_group_s_replacement_and_an_ssh_host_s_entry() {
     site.compiler().submit(facts("far1", 0, json!({}))).await;
     let impact = site.api.ok("nodes/far1/decommission").await;
     let warnings = column(&impact["warnings"], "message");
-    assert!(warnings.contains(&"It is an SSH host, and its entry in the list of hosts is deleted"), "{warnings:?}");
+    assert!(warnings.contains(&"The node is an SSH host, and will be deleted from the list of hosts"), "{warnings:?}");
 }

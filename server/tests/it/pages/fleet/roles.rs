@@ -38,7 +38,7 @@ async fn a_save_that_moves_nodes_asks_first_and_moves_only_those_that_it_showed(
 
     let digest = value_of(&outdated.html, "confirmed");
     let saved = submit(&site.api, "save-role", &[&role[..], &[("confirmed", &digest)]].concat()).await;
-    assert!(saved.html.contains("The role web is saved. It moved 2 nodes."), "{}", saved.html);
+    assert!(saved.html.contains("The role web is saved. This moved 2 nodes."), "{}", saved.html);
     let stored = json!({ "match": "name ~ '^web'", "protected": true, "classes": { "nginx": {} } });
     assert_eq!(site.api.ok("roles/web").await["definition"], stored);
 }
@@ -59,7 +59,7 @@ async fn a_list_of_environments_asks_first_and_shows_as_the_default() {
     let digest = value_of(&asked.html, "confirmed");
     assert!(submit(&site.api, "save-role", &[&role[..], &[("confirmed", &digest)]].concat()).await.is_done);
     assert!(site.api.page("/roles").await.contains("<td>staging</td>"));
-    assert!(!site.api.page("/roles/web").await.contains("It gives nothing yet"));
+    assert!(!site.api.page("/roles/web").await.contains("Nothing yet"));
 }
 
 async fn a_role_is_replaced_only_at_the_version_that_was_read(site: Site) {
@@ -91,7 +91,7 @@ async fn only_a_role_that_exists_or_is_being_made_has_a_page() {
     site.compiler().submit(facts("web1", 0, json!({ "role": "web" }))).await;
     site.define("roles/db", "match: name ~ '^db'").await;
     assert_eq!(site.api.get("/roles/anything").await.0, 404);
-    assert!(site.api.page("/roles/web").await.contains("It is not defined"));
+    assert!(site.api.page("/roles/web").await.contains("This role is not defined"));
     assert_eq!(submit(&site.api, "name-role", &[("name", "db")]).await.status, 409);
     assert_eq!(submit(&site.api, "name-role", &[("name", "cache")]).await.location, "/roles/cache?new=1");
     assert!(site.api.page("/roles/cache?new=1").await.contains("/actions/save-role"));
@@ -111,7 +111,7 @@ async fn an_import_asks_before_it_replaces_a_role_and_names_a_repeated_key() {
     let site = Site::start().await;
     assert!(submit(&site.api, "import-roles", &[("yaml", "web: { classes: [nginx] }")]).await.is_done);
     let asked = submit(&site.api, "import-roles", &[("yaml", "web:")]).await;
-    assert!(!asked.is_done && asked.html.contains("It replaces 1 role: web."), "{}", asked.html);
+    assert!(!asked.is_done && asked.html.contains("The import replaces 1 role: web."), "{}", asked.html);
     let repeated = submit(&site.api, "import-roles", &[("yaml", "web:\nweb:")]).await;
     assert!(repeated.html.contains("“web” is given twice"), "{}", repeated.html);
 }
