@@ -76,7 +76,7 @@ mod tests {
         let settings = json!({
             "tools": {
                 "disabled_lock": { "path": "lock" }, "tasks": {}, "allows_commands": false, "has_puppet": false,
-                "has_systemd": false, "boot_id_file": "b",
+                "has_systemd": false, "boot_id_file": "b", "patching": { "is_allowed": false },
             },
             "credentials": {
                 "directory": { "sources": [] },

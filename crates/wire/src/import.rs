@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use thenward_model::JsonObject;
 use thenward_model::fleet::catalog::CatalogHeader;
+use thenward_model::fleet::package::{self, Package};
 
 use crate::catalog::{Catalog, Graph};
 use crate::command::RawReport;
@@ -33,10 +34,21 @@ struct RowHeader {
     timestamp: Option<DateTime<Utc>>,
 }
 
-/// Converts a row of `factsets`.
-pub fn factset(mut row: Value) -> Result<Submission, Malformed> {
+/// A row of `package_inventory`.
+#[derive(Deserialize)]
+struct PackageRow {
+    package_name: String,
+    version: String,
+    provider: String,
+}
+
+/// Converts a row of `factsets`, given its node's rows of `package_inventory`.
+pub fn factset(mut row: Value, packages: Vec<Value>) -> Result<Submission, Malformed> {
     let json = Value::from(take_facts(&mut row)).to_string();
-    submission(row, Content::Facts { json, packages: None })
+    let packages: Vec<PackageRow> = convert(packages.into(), "package_inventory")?;
+    let to_package = |PackageRow { package_name, version, provider }| Package { name: package_name, version, provider };
+    let packages = package::checked(packages.into_iter().map(to_package).collect());
+    submission(row, Content::Facts { json, packages: Some(packages) })
 }
 
 /// Converts a row of `catalogs`. A row without its resources and edges gives a catalog without a graph.

@@ -49,15 +49,14 @@ def check_puppetboard(expected: dict[str, int], ours: Server) -> int:
     for path in wrong:
         print(f"DIFFERENT Puppetboard's {path}: {expected[path]} with PuppetDB, and {found[path]} with Thenward")
     print(f"{len(expected) - len(wrong)} of {len(expected)} pages of Puppetboard answer as they should")
-    print(f"Not 200: { {path: status for path, status in found.items() if status != 200} }")
     return len(wrong)
 
 
 def check_archives(importer: Thenward, questions: list[Question]) -> int:
-    # An archive does not say which nodes are deactivated, and PuppetDB's has no packages.
-    questions = [q for q in questions if not q.sees_inactive_nodes() and "package" not in str(q)]
+    # PuppetDB 7 exports nothing while it has a deactivated node, and no PuppetDB exports packages.
+    archives.delete_from_puppetdb(fleet.DEACTIVATED)
+    questions = [q for q in questions if "package" not in str(q)]
     archives.load(importer.fleet, archives.export(PUPPETDB))
-    fleet.deactivate_last([importer.fleet])
     wrong = count_differences(questions, importer.fleet, False)
     archives.replace_in_puppetdb(archives.export(importer.fleet), importer.fleet)
     return wrong + count_differences(questions, importer.fleet, False)

@@ -47,7 +47,7 @@ class Question:
         return (
             response.status_code,
             response.headers.get("X-Records"),
-            response.json() if response.ok else response.text,
+            response.json() if response.status_code == 200 else response.text,
         )
 
 

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 from .comparing import Question
+from .servers import PUPPETDB
 
 ROOT = "/pdb/query/v4"
 ENTITY_PAGES = re.compile(r"[a-z_-]+s|inventory")
@@ -23,7 +24,16 @@ def in_documentation(folder: Path) -> list[Question]:
             found += [question for line in CURL.findall(text) if (question := of_curl(line))]
             found += [Question("POST", ROOT, {"query": query}) for query in PQL.findall(text)]
             found += of_asts(text, page.stem)
-    return list({str(question): question for question in found}.values())
+    distinct = {str(question): question for question in found}.values()
+    comparable = [question for question in distinct if has_one_answer(question)]
+    print(f"PuppetDB has one right answer to {len(comparable)} of its {len(distinct)} examples")
+    return comparable
+
+
+def has_one_answer(question: Question) -> bool:
+    """PuppetDB refuses some of its own examples, and the pages of `/facts` that they ask for have no fixed order."""
+    is_arbitrary_page = question.path.endswith("/facts") and "limit" in question.parameters
+    return not is_arbitrary_page and question.ask(PUPPETDB)[0] in (200, 404)
 
 
 def of_curl(command: str) -> Question | None:

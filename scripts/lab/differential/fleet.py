@@ -71,13 +71,9 @@ def send(servers: list[Server]) -> None:
     inputs = {"catalog_uuid": str(uuid.UUID(int=1)), "inputs": [["hiera", "motd::text"], ["hiera", "ntp::servers"]]}
     command(servers, "replace_catalog_inputs", 1, first | inputs)
     command(servers, "configure_expiration", 1, first | {"expire": {"facts": False}})
-    deactivate_last(servers)
+    command(servers, "deactivate_node", 3, {"certname": DEACTIVATED, "producer_timestamp": iso(time.time())})
     until("PuppetDB has the facts", lambda: count("nodes", ["=", "certname", FACTS_ONLY]) == 1)
     until("PuppetDB has the deactivation", lambda: count("nodes", ["=", "certname", DEACTIVATED]) == 0)
-
-
-def deactivate_last(servers: list[Server]) -> None:
-    command(servers, "deactivate_node", 3, {"certname": DEACTIVATED, "producer_timestamp": iso(time.time())})
 
 
 def send_later_run(server: Server) -> str:

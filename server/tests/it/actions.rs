@@ -113,7 +113,9 @@ async fn an_http_check_heeds_status_and_body() {
     let check = |path: &str, more: &str| format!("{{ ready: {{ http: '{}/{path}', {more} }} }}", site.api.url);
     reason(&site, &check("api/x", "status: 404, body: no such route"), "succeeded").await;
     assert!(
-        reason(&site, &check("healthz", "body: splendid, within: 2s"), "failed").await.contains("lacks “splendid”")
+        reason(&site, &check("healthz", "body: splendid, within: 2s"), "failed")
+            .await
+            .contains("not contain “splendid”")
     );
 }
 

@@ -15,7 +15,8 @@ async fn an_import_keeps_up_is_checked_and_blames_no_node_when_puppetdb_is_down(
     let mut theirs = Site::start().await;
     let puppet = theirs.compiler();
     for node in ["web1", "web2", "gone"] {
-        puppet.submit(facts(node, 40, json!({ "role": "web" }))).await;
+        let packages = json!({ "package_inventory": [["openssl", format!("3.0-{node}"), "apt"]] });
+        puppet.submit(with(facts(node, 40, json!({ "role": "web" })), packages)).await;
         puppet.submit(catalog(node, 40, json!([export(node, "web")]))).await;
         for age in [90, 60, 30] {
             puppet.submit(report(node, age, changing("/a"))).await;
@@ -29,9 +30,10 @@ async fn an_import_keeps_up_is_checked_and_blames_no_node_when_puppetdb_is_down(
     site.configure(&following).await;
     until_status(&site, "all is imported", |status| status["with_history"] == 3 && status["synced_at"].is_string())
         .await;
-    let everything = "reports { order by hash }";
     let ours = site.client_as("bolt");
-    assert_eq!(ours.pql(everything).await, puppet.pql(everything).await);
+    for everything in ["reports { order by hash }", "package_inventory { order by certname }"] {
+        assert_eq!(ours.pql(everything).await, puppet.pql(everything).await);
+    }
     assert_eq!(ours.collect("lb", "Member", "web").await, ["gone", "web1", "web2"]);
     assert!(!column(&site.api.ok("events").await["items"], "type").contains(&"node.joined"), "an import is not news");
 

@@ -37,6 +37,10 @@ async fn an_archive_is_imported_whole_or_not_at_all(site: Site) {
     assert!(status == 400 && why.as_str().unwrap().contains("puppetdb-bak/reports/web1-"), "{status} {why}");
     assert_eq!(other.compiler().pql("nodes {}").await, json!([]));
 
+    let empty = thenward_wire::archive::Writer::new(chrono::Utc::now()).unwrap().finish().unwrap();
+    let (status, why) = import(&other.compiler(), &empty).await;
+    assert!(status == 400 && why.as_str().unwrap().contains("holds no data"), "{status} {why}");
+
     for _ in 0..2 {
         assert_eq!(import(&other.compiler(), &archive).await, (200, json!({ "ok": true, "commands": 6 })));
     }

@@ -144,13 +144,17 @@ async fn retention_takes_events_and_executions_but_none_that_is_awaited(mut site
     site.configure("[retention]\nevents = '3s'").await;
     site.until_presence("web1", "online").await;
 
-    let kept = async |list: &str, field| {
-        let list = site.api.ok(list).await;
-        (list["total"] == list["items"].as_array().unwrap().len()).then(|| column(&list["items"], field).join(" "))
+    // The events in an execution's evidence stay as long as the execution does.
+    let have_gone = async || {
+        let events = site.api.ok("events").await;
+        let mut others = column(&events["items"], "type");
+        others.retain(|kind| !kind.starts_with("execution.") && !kind.starts_with("step."));
+        let executions = site.api.ok("executions").await;
+        (others == ["view.saved"] && column(&executions["items"], "workflow") == ["open", "inner", "w"]).then_some(())
     };
-    let settled = async || kept("events", "type").await.zip(kept("executions", "workflow").await);
-    until("the old ones go", async || settled().await.filter(|it| *it == ("view.saved".into(), "open inner w".into())))
-        .await;
+    until("the old ones go", have_gone).await;
+    let events = site.api.ok("events").await;
+    assert!(events["items"].as_array().unwrap().iter().all(|event| event["execution"] != 2), "{events}");
     assert_eq!(site.api.get("executions/2/jobs").await.0, 404);
     assert_eq!(site.api.output("executions/4", 0).await, "hello\n");
     site.api.post("automation/resume", json!({})).await;

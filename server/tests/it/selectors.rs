@@ -106,9 +106,9 @@ async fn lists_and_versions_compare_alike_in_every_place_and_the_doctor_lists_th
     assert_eq!(column(&team.ok("nodes").await["items"], "name"), ["b", "c"]);
     site.api.put("checks/up", "{ nodes: facts.release = 8.10, check: { service: sshd } }").await;
     site.api
-        .save("patch", "steps: { a: { nodes: facts.tags != 'nopatch', order: facts.release, do: converge } }")
+        .save("update", "steps: { a: { nodes: facts.tags != 'nopatch', order: facts.release, do: converge } }")
         .await;
-    let preview = site.api.post("workflows/patch/preview", json!({})).await.1;
+    let preview = site.api.post("workflows/update/preview", json!({})).await.1;
     assert_eq!(column(&preview["steps"][0]["waves"][0], "name"), ["d", "b", "c"]);
     let (_, per_list) =
         site.api.run("steps: { a: { nodes: name ~ '.', per: facts.tags, do: converge } }", "failed").await;
@@ -122,7 +122,7 @@ async fn lists_and_versions_compare_alike_in_every_place_and_the_doctor_lists_th
             "The role old tests a list or a version (facts.release), and matches 2 nodes: b, d",
             "The node limit of the token team tests a list or a version (facts.tags), and matches 2 nodes: b, c",
             "The check up tests a list or a version (facts.release), and matches 1 node: c",
-            "The workflow patch tests a list or a version (facts.tags), and matches 3 nodes: b, c, d",
+            "The workflow update tests a list or a version (facts.tags), and matches 3 nodes: b, c, d",
         ]
     );
 }

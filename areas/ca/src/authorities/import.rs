@@ -92,7 +92,7 @@ impl Authorities {
             if server.state.is_running() && write.now() - server.seen_at < MAX_HEARTBEAT_AGE {
                 let name = server.profile.name;
                 return Err(Error::Conflict(format!(
-                    "The server {name} is running with the current CA's key. Stop it first"
+                    "The server {name} is running with the current CA's key. Stop that server first"
                 )));
             }
         }

@@ -153,7 +153,12 @@ impl Importer {
     async fn import_facts(&self, route: Route, nodes: &[&NodeComparison]) -> Result<()> {
         let names = names_where(nodes, NodeComparison::lacks_facts);
         let factsets = self.query_nodes("factsets", None, &names).await?;
-        self.store_rows(route, factsets, import::factset).await
+        let packages = self.query_nodes("package_inventory", None, &names).await?;
+        let with_packages = |factset: Value| {
+            let own = packages.iter().filter(|package| package["certname"] == factset["certname"]).cloned().collect();
+            import::factset(factset, own)
+        };
+        self.store_rows(route, factsets, with_packages).await
     }
 
     /// Most catalogs are as before, which their hashes show, so only the others are fetched whole.
@@ -259,7 +264,7 @@ impl Importer {
         &self,
         route: Route,
         rows: Vec<Value>,
-        parse: fn(Value) -> Result<Submission, Malformed>,
+        parse: impl Fn(Value) -> Result<Submission, Malformed>,
     ) -> Result<()> {
         let mut imported = Vec::new();
         for row in rows {

@@ -19,6 +19,8 @@ use crate::update::Route;
 const REPORTS_PER_READ: usize = 20;
 /// What an archive holds happened some time ago, so it makes no events.
 const ROUTE: Route = Route::History(Tool::Puppet);
+const EMPTY_ARCHIVE: &str = "The archive holds no data. PuppetDB 7 exports such an archive, without an error, while it \
+    has a deactivated node. Purge the deactivated nodes from PuppetDB, and export again";
 
 impl PuppetDb {
     /// Writes the facts, catalog and reports of every active node as an archive.
@@ -44,13 +46,16 @@ impl PuppetDb {
     /// What is stored already stays, unless the archive has something newer. So an import can be repeated.
     pub async fn import_archive(&self, actor: &Actor, file: File) -> Result<u64> {
         actor.require(Permission::Submit)?;
-        for_each_entry(&file, |Entry { path, submission }| async move {
+        let checked = for_each_entry(&file, |Entry { path, submission }| async move {
             match self.intake.check(ROUTE, submission).await {
                 Err(Error::Invalid(why)) => Err(archive::in_entry(&path, &why).into()),
                 other => other,
             }
         })
         .await?;
+        if checked == 0 {
+            return Err(Error::Invalid(EMPTY_ARCHIVE.into()));
+        }
         let entries = for_each_entry(&file, |entry| self.intake.store(ROUTE, [entry.submission])).await?;
 
         let summary = format!("A PuppetDB archive with {} was imported", count(entries, "command"));

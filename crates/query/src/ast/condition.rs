@@ -188,6 +188,8 @@ fn comparison(entity: Entity, operator: &str, name: &Value, operand: &Value) -> 
         }
         ("~>", Value::Array(parts)) if field.kind == Kind::Path => {
             let part = |part: &Value| match (part.as_str(), part.as_u64()) {
+                // PuppetDB matches a whole key in `fact_paths`, and any part of a key in `fact_contents`.
+                (Some(source), _) if entity == Entity::FactPaths => compile_pattern(&format!("^(?:{source})$")).map(Ok),
                 (Some(source), _) => compile_pattern(source).map(Ok),
                 (_, Some(position)) => Ok(Err(position)),
                 _ => malformed(operand),

@@ -110,7 +110,7 @@ async fn what_an_earlier_version_stored_is_masked_and_blocked_facts_are_removed(
     assert!(events.contains("1 record of history and 1 event. blocked_facts has s?te.note*"), "{events}");
     let webhooks = stored.iter().filter(|(column, _)| column.contains("deliveries"));
     let webhooks: String = webhooks.map(|(_, text)| text.as_str()).collect();
-    assert!(webhooks.contains("`fact.changed` On noted, site.notes changed"), "{webhooks}");
+    assert!(webhooks.contains("On noted, site.notes changed"), "{webhooks}");
     assert_eq!(site.api.ok("facts?search=site.").await["items"], json!(["site.rack"]));
     let page = site.api.ok("/nodes?q=facts.site.notes != 'x'").await.to_string();
     assert!(page.contains("facts.site.notes is blocked by blocked_facts"), "{page}");

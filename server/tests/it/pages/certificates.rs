@@ -84,7 +84,7 @@ async fn approving_all_leaves_out_every_request_that_is_in_doubt() {
     assert!(page.contains("approves the 1 request shown with no warning"), "{page}");
     assert_eq!(value_in(&page, "request"), identity_of(&site, "plain").await);
     assert!(page.contains("The policy would now reject this request. The request matches the rule “out”."), "{page}");
-    assert!(page.contains("The request's enrolment token 2 was revoked."), "{page}");
+    assert!(page.contains("This request's enrolment token 2 was revoked."), "{page}");
 
     let requests = site.api.ok("certificates?state=requested").await["items"].take();
     let decided = site.api.post("certificate-decisions", json!({ "decision": "sign", "requests": requests })).await.1;

@@ -6,7 +6,7 @@ use crate::harness::compiler::{catalog, changing, export, facts, failing, report
 use crate::harness::{Site, until};
 
 /// The routes whose answers depend on the time, or on which process answers.
-const VOLATILE_ROUTES: [&str; 4] = ["/servers", "/timeline", "/tokens", "/ca"];
+const VOLATILE_ROUTES: [&str; 6] = ["/calendar", "/executions/1/evidence", "/servers", "/timeline", "/tokens", "/ca"];
 
 /// Reads every route that takes no name, and the routes of one node, one workflow and one execution.
 async fn answers(site: &Site) -> Vec<(String, (u16, Value))> {

@@ -112,7 +112,7 @@ fn a_role_adds_to_its_parent_and_the_base_and_says_what_it_overrides() {
 #[test]
 fn an_invalid_role_is_refused_with_the_reason() {
     for (roles, expected) in [
-        (json!({ "a": { "inherits": "b" }, "b": { "inherits": "a" } }), "circle"),
+        (json!({ "a": { "inherits": "b" }, "b": { "inherits": "a" } }), "cycle"),
         (json!({ "web": {}, "a": { "inherits": "wbe" } }), "Did you mean “web”?"),
         (json!({ "a": { "match": "state = 'failed'" } }), "only name and facts"),
         (json!({ "a": { "match": "name =" } }), "In “match”"),
