@@ -98,21 +98,19 @@ test("every page links to its help, whose own links lead to pages and headings",
   await page.getByRole("link", { name: "Help", exact: true }).click();
   await expect(page.getByRole("heading", { level: 1 })).toContainText("Patching");
 
-  const read = async (path: string) => {
-    const response = await page.request.get(new URL(path, page.url()).href);
-    expect(response.status(), path).toBe(200);
-    return response.text();
-  };
+  const get = (path: string) => page.request.get(new URL(path, page.url()).href);
   const linksIn = (html: string) => [...html.matchAll(/(?:href="(\/help[^"]*)|<img src="([^"]*))/g)];
   const links = new Set<string>();
   for (const path of PAGES) {
-    const found = linksIn(await read(path));
+    const found = linksIn(await (await get(path)).text());
     expect(found.length, path).toBeGreaterThan(0);
     for (const [, link, picture] of found) links.add(link ?? picture);
   }
   // A set's loop also visits what is added during it.
   for (const link of links) {
-    const html = await read(link);
+    const response = await get(link);
+    expect(response.status(), link).toBe(200);
+    const html = await response.text();
     if (link.includes("#")) expect(html.includes(`id="${link.split("#")[1]}"`), link).toBe(true);
     for (const [, next, picture] of linksIn(html)) links.add(next ?? picture);
   }

@@ -23,6 +23,8 @@ pub(crate) struct MergeWatch {
     nodes: Vec<WatchedNode>,
     /// Without a difference that has gone away, equal catalogs prove nothing. The branch may only change a plugin.
     has_seen_difference: bool,
+    /// Whether the pinned environment was deleted without a merge. A parked execution has to be told that again.
+    is_deleted: bool,
 }
 
 struct WatchedNode {
@@ -49,11 +51,19 @@ impl MergeWatch {
         let samples = sample::choose(area, &pinned).await?.into_iter().enumerate();
         let chosen = samples.filter(|(position, sample)| position == sample).map(|(position, _)| &pinned[position]);
         let watch = |name: &String| WatchedNode { name: name.clone(), base: None, awaited: BTreeMap::new() };
-        Ok(Self { environment, nodes: chosen.map(|row| watch(&row.node.name)).collect(), has_seen_difference: false })
+        Ok(Self {
+            environment,
+            nodes: chosen.map(|row| watch(&row.node.name)).collect(),
+            has_seen_difference: false,
+            is_deleted: false,
+        })
     }
 
     /// The first call compares every sampled node. Later ones stop at the first that is still waiting.
     pub async fn check(&mut self, area: &Dependencies, compiler: &Arc<dyn Compiler>) -> Result<MergeStatus> {
+        if self.is_deleted {
+            return Ok(self.deleted());
+        }
         let comparer = Comparer::new(compiler.clone());
         let mut waiting = Vec::new();
         let mut problem = None;
@@ -69,7 +79,10 @@ impl MergeWatch {
                     waiting.push(node);
                     problem = problem.or(why);
                 }
-                Standing::Deleted => return Ok(self.deleted()),
+                Standing::Deleted => {
+                    self.is_deleted = true;
+                    return Ok(self.deleted());
+                }
             }
         }
         self.nodes = waiting;

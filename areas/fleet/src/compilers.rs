@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
+use thenward_core::owners::owner_may;
 use thenward_core::{Actor, Error, RateLimit, Result, secret};
+use thenward_model::access::account::AccountId;
 use thenward_model::core::audit::Change;
 use thenward_model::core::rights::Permission;
 use thenward_model::fleet::source::{CompilerFault, CompilerWarning, ConnectionToken};
@@ -26,6 +28,7 @@ static NOTES_BY_NAME: LazyLock<RateLimit<String>> = LazyLock::new(|| RateLimit::
 pub struct ConnectionGrant {
     digest: String,
     made_by: String,
+    owner: Option<AccountId>,
     expires_at: DateTime<Utc>,
 }
 
@@ -36,7 +39,12 @@ impl Sources {
         let token = secret::for_link();
         let mut write = self.core.write_for(actor).await?;
         let expires_at = write.now() + TOKEN_LIFETIME;
-        let grant = ConnectionGrant { digest: secret::digest(&token), made_by: who.to_owned(), expires_at };
+        let grant = ConnectionGrant {
+            digest: secret::digest(&token),
+            made_by: who.to_owned(),
+            owner: actor.as_owner(),
+            expires_at,
+        };
         write.setting_put(TOKEN_SETTING, &grant).await?;
         let change = Change::new("connection token", (), expires_at);
         write.audit_append("token.created", "A token for connecting Puppet Servers was made", &change).await?;
@@ -44,12 +52,16 @@ impl Sources {
         Ok(ConnectionToken { token, ca_digest: secret::digest(chain.trim()), expires_at })
     }
 
+    /// Accepts the latest token for an hour, as long as its owner is an admin.
     pub async fn check_connection_token(&self, token: &str) -> Result<ConnectionGrant> {
         let stored: Option<ConnectionGrant> = self.core.read().setting(TOKEN_SETTING).await?;
         let valid = stored.filter(|it| it.digest == secret::digest(token) && self.core.now() < it.expires_at);
-        valid.ok_or(Error::Unauthenticated(
-            "The token is not valid, or over an hour old. Create a new one on the Sources page",
-        ))
+        match valid {
+            Some(grant) if owner_may(&mut self.core.read(), grant.owner, Permission::Administer).await? => Ok(grant),
+            _ => Err(Error::Unauthenticated(
+                "The token is not valid, or over an hour old. Create a new one on the Sources page",
+            )),
+        }
     }
 
     pub async fn audit_connection(&self, grant: &ConnectionGrant, compiler: &str, has_new_ca: bool) -> Result<()> {

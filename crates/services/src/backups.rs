@@ -9,10 +9,11 @@ use thenward_ca::{RESTORE, note_restore};
 use thenward_core::servers::dismiss_all;
 use thenward_core::{Actor, Core, Result};
 use thenward_executions::Executor;
+use thenward_fleet::NodeWriter;
 use thenward_model::core::event::{EventKind, NewEvent};
 use thenward_model::core::rights::Permission;
-use thenward_model::executions::execution::Control;
-use thenward_store::Db;
+use thenward_model::executions::execution::{Control, ExecutionId};
+use thenward_store::{Db, Write};
 
 use crate::areas::Areas;
 
@@ -25,6 +26,7 @@ const MAX_RESUMABLE_AGE: TimeDelta = TimeDelta::days(21);
 pub struct Backups {
     core: Arc<Core>,
     executor: Arc<Executor>,
+    node_writer: Arc<NodeWriter>,
 }
 
 /// What a restore has stopped, and how an admin gets back in.
@@ -36,11 +38,17 @@ pub struct Restored {
     pub executions: usize,
     /// Whether the executions were paused. Otherwise they were abandoned.
     pub can_resume: bool,
+    /// The number of those executions that had pinned nodes, and so were abandoned in any case.
+    pub rollouts: usize,
 }
 
 impl Backups {
     pub(crate) fn new(areas: &Areas) -> Self {
-        Self { core: areas.core.clone(), executor: areas.executions.executor.clone() }
+        Self {
+            core: areas.core.clone(),
+            executor: areas.executions.executor.clone(),
+            node_writer: areas.node_writer.clone(),
+        }
     }
 
     /// Records that a backup has been written to `file`.
@@ -73,8 +81,11 @@ impl Backups {
 
         let open = write.executions_open().await?;
         let can_resume = write.now() - made_at < MAX_RESUMABLE_AGE;
-        let control = if can_resume { Control::Pause } else { Control::Abandon };
+        let mut rollouts = 0;
         for (id, _) in &open {
+            let had_pins = self.remove_pins(&mut driver.write, *id).await?;
+            rollouts += usize::from(had_pins);
+            let control = if can_resume && !had_pins { Control::Pause } else { Control::Abandon };
             // An execution that is being cancelled refuses. That is harmless, since it only cleans up.
             driver.control(*id, control, RESTORE).await?.ok();
         }
@@ -82,7 +93,22 @@ impl Backups {
         driver.write.suspensions_begin().await?;
         let suspended = driver.write.suspensions_count().await?;
         driver.commit().await?;
-        Ok(Restored { suspended, link, executions: open.len(), can_resume })
+        Ok(Restored { suspended, link, executions: open.len(), can_resume, rollouts })
+    }
+
+    /// Removes an execution's pins, and returns whether it had any.
+    ///
+    /// The branch may have been rolled back or deleted since the backup, and nodes follow a pin without being asked.
+    async fn remove_pins(&self, write: &mut Write, execution: ExecutionId) -> Result<bool> {
+        let pinned = write.nodes_pinned_by(execution).await?;
+        let had_pins = !pinned.is_empty();
+        for row in pinned {
+            let mut update = self.node_writer.edit(write, row);
+            update.unpin_for(execution);
+            let events = update.save().await?;
+            write.events_append(None, events).await?;
+        }
+        Ok(had_pins)
     }
 }
 

@@ -35,7 +35,7 @@ class Question:
 
     def sees_inactive_nodes(self) -> bool:
         lists_all = re.search(r"v4/(reports|events|(aggregate-)?event-counts|catalogs|fact-paths)", self.path)
-        return bool(lists_all or re.search(r"node_state|active|00039", str(self)))
+        return bool(lists_all or re.search(r"node_state|active|00039|packages {}", str(self)))
 
     def ask(self, server: Server) -> tuple[int, str | None, Any]:
         options: dict[str, Any] = {"params" if self.method == "GET" else "json": self.parameters}

@@ -32,7 +32,7 @@ def in_documentation(folder: Path) -> list[Question]:
 
 def has_one_answer(question: Question) -> bool:
     """PuppetDB refuses some of its own examples, and the pages of `/facts` that they ask for have no fixed order."""
-    is_arbitrary_page = question.path.endswith("/facts") and "limit" in question.parameters
+    is_arbitrary_page = question.path.endswith("/facts") and "limit" in str(question)
     return not is_arbitrary_page and question.ask(PUPPETDB)[0] in (200, 404)
 
 

@@ -89,10 +89,10 @@ async fn only_a_node_that_never_reported_here_goes_when_puppetdb_expires_or_drop
             with(facts(node["certname"].as_str().unwrap(), 60, json!({})), json!({ "timestamp": minutes_ago(60) }))
         };
         let nodes: Vec<Value> = listed.lock().unwrap().clone();
-        std::future::ready(axum::Json(if body["query"][1] == "nodes" {
-            nodes
-        } else {
-            nodes.iter().map(factset).collect()
+        std::future::ready(axum::Json(match body["query"][1].as_str() {
+            Some("nodes") => nodes,
+            Some("factsets") => nodes.iter().map(factset).collect(),
+            _ => Vec::new(),
         }))
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

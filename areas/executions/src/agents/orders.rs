@@ -79,16 +79,16 @@ pub(super) async fn make_order(context: &AgentContext, job: Job, place: TurnId, 
     })
 }
 
-/// Why a node's first job may not start after all, if a blackout has begun while the node was offline.
+/// Why a node's first job may not start after all, if a blackout has begun while the job waited for the node or for a
+/// retry.
 async fn why_too_late(db: &mut Db, job: &Job, place: TurnId, now: DateTime<Utc>) -> Result<Option<String>> {
-    let has_waited = job.started_at.is_none() && now - job.queued_at > PROMPT_DELIVERY;
-    if !has_waited || db.turn(place).await?.is_none_or(|turn| turn.action > 0) {
+    let Some(turn) = db.turn(place).await?.filter(|turn| turn.action == 0) else { return Ok(None) };
+    let is_prompt = turn.retries == 0 && now - job.queued_at <= PROMPT_DELIVERY;
+    if is_prompt || job.started_at.is_some() {
         return Ok(None);
     }
     let found = active::on_nodes(db, now, vec![place.node], Some(place.execution)).await?;
-    Ok(found
-        .first()
-        .map(|it| format!("The job did not start, since the node reconnected during {}", it.blackout.describe(now))))
+    Ok(found.first().map(|it| format!("The job did not start, because the node is in {}", it.blackout.describe(now))))
 }
 
 /// The secrets that the node must hide in its output, and the only ones that it is sent.

@@ -239,9 +239,9 @@ impl Intervention<'_> {
         if has_ended {
             return Ok(false);
         }
-        // A person may have paused it as well, before its owner left.
+        // A person may have paused it as well, before its owner left. Any other resume would begin a missed start.
         let resume = |engine: &mut Engine| {
-            if !engine.execution().state.has_ended() {
+            if !engine.execution().state.has_ended() && engine.execution().paused_by.is_some() {
                 engine.handle_control(Control::Resume, who).ok();
             }
         };

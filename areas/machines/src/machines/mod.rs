@@ -13,6 +13,7 @@ use thenward_ca::RevocationListener;
 use thenward_core::paging::numbered_page;
 use thenward_core::{Actor, Core, Error, Result, lock};
 use thenward_executions::AgentRegistry;
+use thenward_executions::blackouts::active;
 use thenward_model::core::audit::Change;
 use thenward_model::core::list::{List, Paging};
 use thenward_model::core::rights::Permission;
@@ -84,6 +85,11 @@ impl Machines {
             actor.require(Permission::Administer)?;
         }
         let mut write = self.core.write_for(actor).await?;
+        let now = write.now();
+        if let Some(blackout) = active::describe_first(&mut write, now, &[name.to_owned()], None).await? {
+            let advice = "A “destroy” step waits for the blackout to end, and lets an admin override it";
+            return Err(Error::Conflict(format!("{name} is in {blackout}. {advice}")));
+        }
         let summary = format!("The machine {name} is to be destroyed");
         write.audit_append("machine.destroyed", &summary, &Change::new(name, machine, ())).await?;
         self.provisioner.mark_for_destruction(&mut write, name, who, None).await?;

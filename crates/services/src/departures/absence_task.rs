@@ -7,6 +7,7 @@ use thenward_ca::RevocationListener;
 use thenward_core::tasks::Task;
 use thenward_core::{Core, Result};
 use thenward_engine::absence::AbsenceSettings;
+use thenward_executions::blackouts::active;
 use thenward_executions::{AgentRegistry, Decommission};
 use thenward_fleet::{NodeUpdate, NodeWriter};
 use thenward_model::automation::trigger::AUTOMATION;
@@ -93,6 +94,10 @@ impl AbsenceTask {
         }
         for row in &absences.expired {
             let name = &row.node.name;
+            let now = write.now();
+            if active::describe_first(write, now, std::slice::from_ref(name), None).await?.is_some() {
+                continue;
+            }
             let predicate = "has been out of contact for as long as its role allows";
             self.update_node(write, name, |update| update.add_event(EventKind::NodeExpired, predicate)).await?;
             self.decommissioner.decommission(write, name, AUTOMATION, Some("The node expired"), None).await?;

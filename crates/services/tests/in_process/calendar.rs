@@ -21,6 +21,8 @@ steps: { go: { approval: Go? }, run: { after: go, nodes: name ~ '.', do: converg
 on_both_databases!(
     a_blackout_holds_back_changes_to_its_nodes_until_it_ends,
     a_blackout_holds_back_a_trigger_and_a_node_that_waited_for_a_slot,
+    a_retry_does_not_start_a_node_in_a_blackout,
+    a_node_does_not_expire_in_a_blackout,
     an_override_frees_one_execution_and_a_deleted_blackout_frees_all,
     a_timed_start_has_its_nodes_and_its_approval_settled_beforehand,
     a_timed_start_waits_for_its_workflow_and_does_not_begin_late,
@@ -86,6 +88,28 @@ async fn a_blackout_holds_back_a_trigger_and_a_node_that_waited_for_a_slot(mut s
     site.finish("app1", Succeeded).await;
     assert!(site.busy_nodes().is_empty() && site.agent("db1").journal.is_empty());
     assert_eq!(site.executions_of("mend").await[0].steps[0].nodes.blocked, 1);
+}
+
+async fn a_retry_does_not_start_a_node_in_a_blackout(mut site: Site) {
+    site.add_nodes(&["db1"]).await;
+    let id = site.start("steps: { run: { nodes: name ~ '.', do: converge, retries: 1, backoff: 1m } }").await;
+    site.finish("db1", Failed).await;
+    freeze(&mut site, "db1").await;
+    site.advance(Duration::from_secs(61)).await;
+    assert!(site.busy_nodes().is_empty());
+    assert!(site.step_reason(id, 0).await.contains("because the node is in the blackout “sale”"));
+}
+
+async fn a_node_does_not_expire_in_a_blackout(mut site: Site) {
+    crate::changes::set_roles(&site, "base: { expire_after: 5m }").await;
+    site.add_nodes(&["db1"]).await;
+    freeze(&mut site, "db1").await;
+    site.disconnect("db1").await;
+    site.watch_for(HOUR / 6).await;
+    assert_eq!(site.nodes_with_event(EventKind::NodeExpired).await, [""; 0]);
+    site.services.blackouts.delete_blackout(ADMIN, "sale", &Precondition::None).await.unwrap();
+    site.watch_for(HOUR / 60).await;
+    assert_eq!(site.nodes_with_event(EventKind::NodeExpired).await, ["db1"]);
 }
 
 async fn an_override_frees_one_execution_and_a_deleted_blackout_frees_all(mut site: Site) {

@@ -154,7 +154,7 @@ fn unusable(path: &Path, why: anyhow::Error) -> anyhow::Error {
     anyhow!("Cannot restore {}: {why}", path.display())
 }
 
-fn print_summary(header: &Header, Restored { executions, can_resume, .. }: &Restored) {
+fn print_summary(header: &Header, Restored { executions, can_resume, rollouts, .. }: &Restored) {
     let outcome =
         if *can_resume { "paused" } else { "cancelled, since the nodes may have forgotten which jobs they ran" };
     println!(
@@ -163,8 +163,11 @@ fn print_summary(header: &Header, Restored { executions, can_resume, .. }: &Rest
     );
     println!(
         "Automation is paused, and everyone is signed out. {} under way: {outcome}.",
-        count(*executions, "execution")
+        count(*executions - *rollouts, "execution")
     );
+    if *rollouts > 0 {
+        println!("{} with pinned nodes: cancelled, and the pins are removed.", count(*rollouts, "other execution"));
+    }
 }
 
 fn print_revocations(files: &[PathBuf], recoveries: &[Recovered], is_crl_missing: bool) {

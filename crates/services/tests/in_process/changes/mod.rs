@@ -61,7 +61,7 @@ fn file(path: &str, content: &str) -> Value {
     resource(&format!("File[{path}]"), json!({ "content": content }))
 }
 
-async fn set_roles(site: &Site, yaml: &str) {
+pub async fn set_roles(site: &Site, yaml: &str) {
     let roles = RoleEdit::read_all(ADMIN, yaml).unwrap();
     site.services.roles.edit_roles(ADMIN, &RoleEdit::Put(roles), false).await.unwrap();
 }

@@ -16,6 +16,7 @@ on_both_databases!(
     a_failure_in_the_soak_rolls_back_and_a_resume_pins_again,
     a_node_with_no_agent_takes_part_by_its_own_run,
     pins_that_outlive_their_execution_are_announced,
+    a_restore_cancels_a_rollout_and_removes_its_pins,
     a_deleted_branch_ends_the_wait,
     equal_catalogs_are_no_proof_of_a_merge,
     a_later_step_takes_the_nodes_that_failed,
@@ -156,6 +157,16 @@ async fn pins_that_outlive_their_execution_are_announced(mut site: Site) {
     site.start_saved("unpin", Start::default()).await;
     assert_eq!(environments(&site).await, "production production production");
     assert_eq!(site.services.overview.overview(ADMIN).await.unwrap().left_pins, []);
+}
+
+async fn a_restore_cancels_a_rollout_and_removes_its_pins(mut site: Site) {
+    prepare(&mut site).await;
+    let id = roll_out(&mut site, json!({})).await;
+    finish_all(&mut site).await;
+    let restored = site.services.backups.hold_after_restore(ADMIN, "backup", site.store.clock().now()).await.unwrap();
+    site.restart().await;
+    assert_eq!((restored.rollouts, site.state(id).await), (1, ExecutionState::Cancelled));
+    assert_eq!(environments(&site).await, "production production production");
 }
 
 async fn a_deleted_branch_ends_the_wait(mut site: Site) {
