@@ -55,7 +55,8 @@ export function showAnswer(form, answer) {
   const place = form.querySelector(":scope > .answer");
   // A form that is only buttons makes room just for a question, or for a refusal where that moves no row or heading.
   const isOnlyButtons = form.matches("[data-kind=action]:not(.confirm form)");
-  const hasRoom = !isOnlyButtons || hasButton(answer) || (answer.matches(".bad") && !form.closest("td, .page-head"));
+  const hasOwnRow = !isOnlyButtons || form.matches(".way");
+  const hasRoom = hasOwnRow || hasButton(answer) || (answer.matches(".bad") && !form.closest("td, .page-head"));
   if (!place || !hasRoom || !form.checkVisibility()) return showToast(answer);
   guardPointer(() => {
     place.replaceChildren(answer);

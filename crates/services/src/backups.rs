@@ -72,6 +72,7 @@ impl Backups {
         let event = NewEvent::new(EventKind::BackupRestored, message).changing(file, (), made_at);
         write.events_append(Some(who), [event]).await?;
         note_restore(write, made_at).await?;
+        write.setting_put(LAST_BACKUP_KEY, &made_at).await?;
         write.sessions_clear().await?;
         let link = new_restore_link(write).await?;
         dismiss_all(write).await?;

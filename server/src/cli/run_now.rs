@@ -67,6 +67,9 @@ struct Common {
     /// Also send secrets to nodes that are selected only by facts, which a node can forge
     #[arg(long)]
     trust_claims: bool,
+    /// As an admin, do not wait for blackouts
+    #[arg(long, value_name = "REASON")]
+    override_blackouts: Option<String>,
     /// Only print the nodes, and what would go wrong
     #[arg(long)]
     preview: bool,
@@ -113,6 +116,7 @@ impl Common {
             start.parameters.extend(value.as_deref().map(|value| (name.to_owned(), value.into())));
         }
         start.parameters.insert("trust_claims".into(), self.trust_claims.into());
+        start.override_blackouts.clone_from(&self.override_blackouts);
         let preview = run::preview(client, workflow, &start).await?;
         ensure!(preview.version == 0, "A saved workflow named {workflow} has replaced the built-in one. Rename it");
         if self.preview {

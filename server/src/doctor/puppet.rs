@@ -52,8 +52,8 @@ pub async fn check_compilers(
             }
             _ => findings.warning(
                 SUBJECT,
-                format!("{name} has sent nothing in two hours"),
-                "Apply the class thenward::puppet_server to it, and restart it",
+                format!("{name} has sent no facts or catalogs in two hours"),
+                "If it should send more than reports, check that it is running, and run `thenward connect` on it",
             ),
         }
     }
@@ -68,13 +68,21 @@ pub fn check_files(given: Option<PathBuf>, config: &Config, start: &LastStart, f
             .find(|(_, server_folder)| Path::new(server_folder).exists())
             .map(|(confdir, _)| confdir.into())
     };
+    // A machine may have Puppet Server's package and serve no site, or a site that does not use this server.
+    let must_be_wired = given.is_some();
     let Some(confdir) = given.or_else(default_confdir) else { return };
-    if let Err(error) = check_wiring(&confdir, config, start, findings) {
+    if let Err(error) = check_wiring(&confdir, must_be_wired, config, start, findings) {
         findings.problem(SUBJECT, error, "Name Puppet Server's confdir with --puppet-confdir");
     }
 }
 
-fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, findings: &mut Findings) -> anyhow::Result<()> {
+fn check_wiring(
+    confdir: &Path,
+    must_be_wired: bool,
+    config: &Config,
+    start: &LastStart,
+    findings: &mut Findings,
+) -> anyhow::Result<()> {
     let puppet = read_puppet_ini(&confdir.join("puppet.conf"))?;
     let terminus_file = confdir.join("puppetdb.conf");
     let terminus = if terminus_file.exists() { read_puppet_ini(&terminus_file)? } else { Ini::default() };
@@ -98,8 +106,8 @@ fn check_wiring(confdir: &Path, config: &Config, start: &LastStart, findings: &m
             findings.ok(SUBJECT, format!("{} sends reports here, and no facts or catalogs", confdir.display()));
         } else if config.puppetdb.is_some() {
             findings.ok(SUBJECT, "This server follows a PuppetDB, so Puppet Server needs no change");
-        } else {
-            let fix = format!("Set server_urls = {our_url} under [main] in puppetdb.conf");
+        } else if must_be_wired {
+            let fix = "Create a token on the Sources page, and run the `thenward connect` command that it shows";
             findings.problem(SUBJECT, format!("Nothing in {} names {our_url}", confdir.display()), fix);
         }
         return Ok(());

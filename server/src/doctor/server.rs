@@ -239,7 +239,7 @@ pub async fn check_automation(services: &Services, findings: &mut Findings) -> a
     if let Some(pause) = services.triggers.automation(&Actor::CommandLine).await?.paused {
         let who = if pause.by == thenward_services::RESTORE { "Restoring a backup" } else { &pause.by };
         let message = format!("{who} paused automation on {}", pause.at.format("%F"));
-        findings.warning("automation", message, "Resume it on the Automation page");
+        findings.warning("automation", message, "Resume it on the Triggers page");
     }
     Ok(())
 }

@@ -15,14 +15,14 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let sources = visit.services.sources.sources(&visit.actor).await?;
     let content = html! {
         div.columns.even {
+            div { (puppet(visit, &sources)) (chef(visit, &sources)?) }
             div {
                 @match &sources.following {
                     Some(status) => (following(visit, status)),
                     None => (not_following()),
                 }
-                (chef(visit, &sources)?)
+                (queues(visit, &sources.queues))
             }
-            div { (puppet(visit, &sources)) (queues(visit, &sources.queues)) }
         }
     };
     Ok(Page::new("Sources", content))
@@ -71,14 +71,7 @@ fn puppet(visit: &Visit, sources: &Sources) -> Markup {
         "node_terminus = exec\nexternal_nodes = /usr/bin/thenward enc --server {url} --cert CERT --key KEY --ca-file CA"
     );
     let archive = format!("curl --cert CERT --key KEY --cacert CA -F archive=@export.tgz {url}/pdb/admin/v1/archive");
-    let connect = Form::action("make-connection-token").button("Connect a Puppet Server");
-    let content = html! {
-        dl.facts {
-            (labelled("Nodes", nodes_of_tool("puppet", sources.puppet_nodes)))
-            (labelled("Compilers", names_or_flag(&sources.compilers, "--compiler")))
-            (labelled("Readers", names_or_flag(&sources.readers, "--reader")))
-            (labelled("Runs are kept", count(sources.retention_days, "day")))
-        }
+    let by_hand = html! {
         (setup_snippet(
             "Beside your PuppetDB",
             "In puppetdb.conf.",
@@ -97,15 +90,31 @@ fn puppet(visit: &Visit, sources: &Sources) -> Markup {
             &archive,
         ))
     };
-    card_with("Puppet", html! { @if visit.may(Permission::Administer) { (connect) } }, content)
+    let connect = html! {
+        p { "One command, which you run on your Puppet Server, makes it send its runs to Thenward." }
+        button.primary { "Connect a Puppet Server" }
+    };
+    let content = html! {
+        dl.facts {
+            (labelled("Nodes", nodes_of_tool("puppet", sources.puppet_nodes)))
+            (labelled("Compilers", names_or_none(&sources.compilers)))
+            (labelled("Readers", names_or_none(&sources.readers)))
+            (labelled("Runs are kept", count(sources.retention_days, "day")))
+        }
+        @if visit.may(Permission::Administer) {
+            (Form::action("make-connection-token").class("way connect").around(connect))
+        }
+        details.by-hand data-key="by-hand" { summary.way { "The settings, for connecting by hand" } (by_hand) }
+    };
+    titled_card("Puppet", content)
 }
 
 fn nodes_of_tool(tool: &str, number: u64) -> Markup {
     html! { a.number href=(nodes_path(&selector_for("tool", Some(tool)))) { (number) } }
 }
 
-fn names_or_flag(names: &[String], flag: &str) -> Markup {
-    html! { @if names.is_empty() { span.quiet { "none: see " (flag) } } @else { (names.join(", ")) } }
+fn names_or_none(names: &[String]) -> Markup {
+    html! { @if names.is_empty() { span.quiet { "none" } } @else { (names.join(", ")) } }
 }
 
 fn not_following() -> Markup {

@@ -125,6 +125,12 @@ impl Options {
     async fn undo(&self, puppet: &PuppetServer, journal: Journal) -> anyhow::Result<()> {
         let Some(url) = journal.url() else { return Ok(print("There is nothing to undo.\n")?) };
         let edits = journal.edits_to_undo()?;
+        if puppet.is_classified_by_thenward() {
+            print(
+                "Without a classifier, a node stays in the environment of its last run. After a rollout or a pin, \
+                 let those nodes run Puppet once before you continue.\n",
+            )?;
+        }
         if !self.confirm(&edits)? {
             return Ok(());
         }

@@ -23,7 +23,9 @@ pub enum Way {
 pub struct Wanted {
     url: String,
     way: Way,
+    /// Whether Thenward is to be made the classifier.
     is_classifier: bool,
+    was_classifier: bool,
     /// The servers that `puppetdb.conf` sends commands to without asking them queries.
     submit_only_urls: Vec<String>,
 }
@@ -44,7 +46,13 @@ impl Wanted {
             (false, true) => Way::Only,
             (false, false) => Way::Reports,
         });
+        let sends_catalogs_here =
+            uses_puppetdb && (!has_other || urls("submit_only_server_urls").contains(&url.into()));
         match way {
+            Way::Reports if sends_catalogs_here => bail!(
+                "This Puppet Server already sends facts and catalogs to Thenward. To send only reports, run \
+                 `thenward connect --undo` first"
+            ),
             Way::Reports
                 if items(&settings.reports).contains(&"http".into()) && !settings.reporturl.starts_with(url) =>
             {
@@ -59,13 +67,19 @@ impl Wanted {
             Way::Only => puppet.check_terminus()?,
             Way::Reports | Way::Beside => {}
         }
-        let has_other_classifier =
-            settings.node_terminus != "plain" && !settings.external_nodes.contains(" enc --server");
+        let was_classifier = puppet.is_classified_by_thenward();
+        let has_other_classifier = settings.node_terminus != "plain" && !was_classifier;
         ensure!(
             !(is_classifier && has_other_classifier),
             "This Puppet Server already has another classifier. Leave out --classifier"
         );
-        Ok(Self { url: url.to_owned(), way, is_classifier, submit_only_urls: urls("submit_only_server_urls") })
+        Ok(Self {
+            url: url.to_owned(),
+            way,
+            is_classifier,
+            was_classifier,
+            submit_only_urls: urls("submit_only_server_urls"),
+        })
     }
 
     pub fn affects_compiles(&self) -> bool {
@@ -74,11 +88,18 @@ impl Wanted {
 
     pub fn describe(&self) -> String {
         let sending = match self.way {
-            Way::Reports => "Thenward will get reports, and nothing fails while it is down.",
-            Way::Beside => "Thenward will get facts, catalogs and reports, and PuppetDB still answers queries.",
-            Way::Only => "Thenward will be the only PuppetDB, so compiles fail while it is down.",
+            Way::Reports => "Thenward will get reports.",
+            Way::Beside => "Thenward will get facts, catalogs and reports, and PuppetDB will still answer queries.",
+            Way::Only => "Thenward will be the only PuppetDB.",
         };
-        format!("{sending}{}", if self.is_classifier { " It will also classify nodes." } else { "" })
+        let classifies = self.is_classifier || self.was_classifier;
+        let classifying = if classifies { " It will also classify nodes." } else { "" };
+        let outage = match (self.way, classifies) {
+            (Way::Only, _) => "every compile fails",
+            (_, true) => "each node gets its last classification, and a node that has none fails to compile",
+            (_, false) => "compiles go on",
+        };
+        format!("{sending}{classifying} While Thenward is down, {outage}.")
     }
 
     /// The changes to files that are still to be made.

@@ -57,6 +57,10 @@ impl PuppetServer {
         Ok(Self { puppet, settings })
     }
 
+    pub fn is_classified_by_thenward(&self) -> bool {
+        self.settings.node_terminus != "plain" && self.settings.external_nodes.contains(" enc --server")
+    }
+
     pub fn check_terminus(&self) -> anyhow::Result<()> {
         ensure!(
             RUBY_FOLDERS.iter().any(|folder| Path::new(folder).join("puppet/reports/puppetdb.rb").exists()),
