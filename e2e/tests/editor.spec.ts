@@ -68,7 +68,9 @@ test("MySQL → Tomcat → HAProxy is drawn with the mouse, and runs", async ({ 
   await link(page, "mysql", "tomcat");
   await link(page, "tomcat", "haproxy");
   await link(page, "haproxy", "mysql");
-  await expect(page.getByText("That connection would create a cycle: mysql after haproxy after tomcat after mysql")).toBeVisible();
+  await expect(
+    page.getByText("That connection would create a cycle: mysql after haproxy after tomcat after mysql"),
+  ).toBeVisible();
 
   await box(page, "mysql").click();
   await page.getByLabel("Readiness check").selectOption("tcp");

@@ -49,9 +49,10 @@ class thenward::puppet_server (
   }
   $terminus_file = "${confdir}/puppetdb.conf"
   $terminus.each |$name, $value| {
+    $line = "${name}=${value}".regsubst('/(,|$)', '\1', 'G')
     exec { "set ${name} for Thenward":
       command => [$puppet, 'config', 'set', $name, $value, '--section', 'main', '--config', $terminus_file],
-      unless  => [['sh', '-c', 'tr -d " \t\r" <"$0" | sed "s|/,|,|g; s|/$||" | grep -Fqx "$1"', $terminus_file, "${name}=${value}".regsubst('/(,|$)', '\1', 'G')]],
+      unless  => [['sh', '-c', 'tr -d " \t\r" <"$0" | sed "s|/,|,|g; s|/$||" | grep -Fqx "$1"', $terminus_file, $line]],
       path    => $path,
       umask   => '022',
       before  => Exec['route facts to Thenward'],
@@ -85,10 +86,12 @@ class thenward::puppet_server (
 
   # The shell gets a processor's name as $0, Puppet as $1, and the place of the setting as its other arguments.
   $read_processors = 'puppet=$1; shift; listed=$("$puppet" config print reports "$@" | tr -d " " | sed "s/^none$//")'
+  $add_processor = '"$puppet" config set reports "${listed:+$listed,}$0" "$@"' # lint:ignore:single_quote_string_with_variables
+  $has_processor = 'echo ",$listed," | grep -Fq ",$0,"'
   (['puppetdb'] + $reports).unique.each |$processor| {
     exec { "add the report processor ${processor} for Thenward":
-      command => ['sh', '-c', "${read_processors}; \"\$puppet\" config set reports \"\${listed:+\$listed,}\$0\" \"\$@\"", $processor, $puppet] + $place,
-      unless  => [['sh', '-c', "${read_processors}; echo \",\$listed,\" | grep -Fq \",\$0,\"", $processor, $puppet] + $place],
+      command => ['sh', '-c', "${read_processors}; ${add_processor}", $processor, $puppet] + $place,
+      unless  => [['sh', '-c', "${read_processors}; ${has_processor}", $processor, $puppet] + $place],
       path    => $path,
       require => Exec['route facts to Thenward'],
       notify  => $restart,
@@ -104,9 +107,10 @@ class thenward::puppet_server (
     }
 
     # Puppet Server shows the certificate that it started with, so a renewed one would go unused until the old one expires.
+    $is_newer = 'started=$(systemctl show --value -p ActiveEnterTimestamp "$0") && [ -n "$started" ] && [ -n "$(find "$1" -newermt "$started")" ]'
     exec { 'restart Puppet Server with its renewed certificate':
       command => ['systemctl', 'try-restart', $service],
-      onlyif  => [['sh', '-c', 'started=$(systemctl show --value -p ActiveEnterTimestamp "$0") && [ -n "$started" ] && [ -n "$(find "$1" -newermt "$started")" ]', $service, "${settings::certdir}/${trusted['certname']}.pem"]],
+      onlyif  => [['sh', '-c', $is_newer, $service, "${settings::certdir}/${trusted['certname']}.pem"]],
       path    => $path,
       require => Exec['restart Puppet Server for Thenward'],
     }
