@@ -107,10 +107,11 @@ class thenward::puppet_server (
     }
 
     # Puppet Server shows the certificate that it started with, so a renewed one would go unused until the old one expires.
-    $is_newer = 'started=$(systemctl show --value -p ActiveEnterTimestamp "$0") && [ -n "$started" ] && [ -n "$(find "$1" -newermt "$started")" ]'
+    $read_start = 'started=$(systemctl show --value -p ActiveEnterTimestamp "$0")'
+    $is_newer = '[ -n "$started" ] && [ -n "$(find "$1" -newermt "$started")" ]'
     exec { 'restart Puppet Server with its renewed certificate':
       command => ['systemctl', 'try-restart', $service],
-      onlyif  => [['sh', '-c', $is_newer, $service, "${settings::certdir}/${trusted['certname']}.pem"]],
+      onlyif  => [['sh', '-c', "${read_start} && ${is_newer}", $service, "${settings::certdir}/${trusted['certname']}.pem"]],
       path    => $path,
       require => Exec['restart Puppet Server for Thenward'],
     }
