@@ -16,7 +16,7 @@ test("certificate expiry", async ({ page, site }) => {
   await test.step("one view splits them, and those that renew themselves raise no alarm", async () => {
     await open(page, site, "/");
     await expect(page.getByRole("heading", { name: "6 to renew" })).toBeVisible();
-    await page.getByRole("link", { name: "Calendar" }).click();
+    await page.getByRole("link", { name: "Expiry", exact: true }).click();
     for (const kind of ["CA", "CRL", "This server"])
       await expect(page.getByRole("cell", { name: kind, exact: true }).first()).toBeVisible();
     await expectAccessible(page, "expiry");

@@ -65,7 +65,7 @@ test("a bad merge", async ({ page, site }) => {
     await page.getByRole("button", { name: "Pause all automation" }).click();
     await expect(page.getByText("ops has paused all automation")).toBeVisible();
     await previewOn(page, 'role = "mysql"', "disable");
-    await page.getByLabel("reason").fill("Bad merge");
+    await page.getByLabel(/^reason/).fill("Bad merge");
     await page.getByLabel("owner").last().fill("dba");
     await page.keyboard.press("Enter");
     await expect(page).toHaveURL(/owner=dba/);

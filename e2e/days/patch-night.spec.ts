@@ -16,15 +16,15 @@ test("patch night", async ({ page, site, browser }) => {
   const { token } = await site.api("tokens", "POST", JSON.stringify({ name: "lead", rights: { access: "operator" } }));
   const leadsBrowser = await browser.newContext({ extraHTTPHeaders: { authorization: `Bearer ${token}` } });
   const lead = await leadsBrowser.newPage();
-  const startAndApprove = async (id, canaries) => {
+  const startAndApprove = async (id, canaries, waves, lastNode) => {
     await open(page, site, `/workflows/patch-night/run?p.canaries=${canaries}`);
     await expect(page.getByRole("region", { name: "Preview" })).toContainText("Wave 1");
     await page.getByRole("button", { name: "Freeze these nodes and start" }).click();
     await expect(page.getByRole("region", { name: "Approval" })).toContainText("someone else must approve");
     await expect(page.getByRole("button", { name: "Approve" })).toBeHidden();
     await open(lead, site, `/executions/${id}`);
-    await lead.getByText("3 nodes in 3 waves").click();
-    await expect(lead.locator("details[open] .wave").last()).toContainText("mysql002");
+    await lead.getByText(waves).click();
+    await expect(lead.locator("details[open] .wave").last()).toContainText(lastNode);
     await expectAccessible(lead, "approval");
     await lead.getByRole("button", { name: "Approve" }).click();
   };
@@ -48,7 +48,7 @@ test("patch night", async ({ page, site, browser }) => {
 
   await test.step("a second person approves the frozen waves, and two failures stop them", async () => {
     for (const name of ["tomcat030", "tomcat031"]) writeFileSync(site.path(`${name}.patch.broken`), "");
-    await startAndApprove(2, "mysql001,tomcat001");
+    await startAndApprove(2, "mysql001,tomcat001", "3 nodes in 3 waves", "mysql002");
     await expectState(page, "failed");
     const patched = fleet.did("patch");
     expect(patched.slice(0, 2).sort()).toEqual(["mysql001", "tomcat001"]);
@@ -86,7 +86,7 @@ test("patch night", async ({ page, site, browser }) => {
 
   await test.step("a cancel enables what this execution disabled, and nothing else", async () => {
     for (const name of ["mysql001", "tomcat002"]) writeFileSync(site.path(`${name}.patch.slow`), "");
-    await startAndApprove(3, "mysql001,tomcat002");
+    await startAndApprove(3, "mysql001,tomcat002", "2 nodes in 1 wave", "tomcat002");
     await expect.poll(() => isDisabled("mysql001") && isDisabled("tomcat002")).toBe(true);
     await page.getByText("Cancel", { exact: true }).click();
     await page.getByRole("button", { name: "Cancel the execution" }).click();

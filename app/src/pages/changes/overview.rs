@@ -164,7 +164,7 @@ fn expiries(visit: &Visit, expiries: &List<Expiry>) -> Markup {
         }
         (cut_note(expiries.items.len(), expiries.total, "/certificates/expiry"))
     };
-    card_with(&format!("{} to renew", expiries.total), html! { a href="/certificates/expiry" { "Calendar" } }, rows)
+    card_with(&format!("{} to renew", expiries.total), html! { a href="/certificates/expiry" { "Expiry" } }, rows)
 }
 
 /// Renders the roles by name. If not all fit, those with failing nodes are kept first, and then the largest.
