@@ -100,7 +100,7 @@ test("a bad merge", async ({ page, site }) => {
     await start(page);
     await expectState(page, "succeeded");
     await open(page, site, "/nodes/mysql001");
-    await page.getByRole("link", { name: "Compare" }).first().click();
+    await page.getByRole("row").getByRole("link", { name: "Compare" }).first().click();
     await expect(page.locator(".beside > div")).toContainText(["unchanged", "pending"]);
 
     for (const state of ["changed", "unchanged"]) {
