@@ -79,7 +79,7 @@ impl Impacts {
             finished_at: None,
             groups: Vec::new(),
         };
-        impact.id = write.impact_create(&impact, &pairs).await?;
+        impact.id = write.impact_create(&impact, actor.as_owner(), &pairs).await?;
         let event =
             impact_event(EventKind::ImpactStarted, &impact, &format!("started on {}", count(nodes.len(), "node")));
         let audited = json!({ "environment": environment, "nodes": impact.nodes, "all": request.all });

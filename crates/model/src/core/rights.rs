@@ -30,7 +30,7 @@ pub enum Permission {
     /// A command can do anything as root, so an operator has this only if it was given separately.
     #[strum(to_string = "run commands, or save what runs them. An admin can give you that right")]
     RunCommands,
-    #[strum(to_string = "write workflows")]
+    #[strum(to_string = "write workflows or start impacts")]
     Write,
     #[strum(to_string = "make fleet-wide changes")]
     Operate,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
+use thenward_model::access::account::AccountId;
 use thenward_model::changes::impact::{Effect, Impact};
 use thenward_model::core::list::List;
 use thenward_model::fleet::node::NodeId;
@@ -45,6 +46,11 @@ impl Db {
         self.all_readable("SELECT * FROM impacts WHERE state = 'running' ORDER BY id", params![], read_impact).await
     }
 
+    pub async fn owner_of_impact(&mut self, id: i64) -> Result<Option<AccountId>> {
+        let sql = "SELECT owner FROM impacts WHERE id = $1";
+        Ok(self.optional(sql, params![id], |row| row.get("owner")).await?.flatten())
+    }
+
     /// The names of up to `limit` of the nodes that an impact has yet to compile.
     pub async fn impact_samples_left(&mut self, id: i64, limit: u32) -> Result<Vec<String>> {
         let sql = "SELECT n.name FROM impact_nodes i JOIN nodes n ON n.id = i.node_id
@@ -72,9 +78,16 @@ impl Db {
 
 impl Write {
     /// Stores a new impact, and gives its id. Each node comes with the node that is compiled for it.
-    pub async fn impact_create(&mut self, impact: &Impact, nodes: &[(NodeId, NodeId)]) -> Result<i64> {
-        let sql = "INSERT INTO impacts (state, started_by, record) VALUES ($1, $2, $3) RETURNING id AS value";
-        let id: i64 = self.value(sql, params![impact.state.to_string(), impact.started_by, Json(impact)]).await?;
+    pub async fn impact_create(
+        &mut self,
+        impact: &Impact,
+        owner: Option<AccountId>,
+        nodes: &[(NodeId, NodeId)],
+    ) -> Result<i64> {
+        let sql =
+            "INSERT INTO impacts (state, started_by, owner, record) VALUES ($1, $2, $3, $4) RETURNING id AS value";
+        let id: i64 =
+            self.value(sql, params![impact.state.to_string(), impact.started_by, owner, Json(impact)]).await?;
         let rows = nodes.iter().map(|(node, sample)| params![id, node, sample]).collect();
         self.insert_many("INSERT INTO impact_nodes (impact_id, node_id, sample_id)", rows, "").await?;
         Ok(id)

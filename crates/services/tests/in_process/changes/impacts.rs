@@ -10,6 +10,7 @@ use thenward_model::executions::start::Start;
 
 use super::{collect_members, file, resource, send_catalog, send_facts, user};
 use crate::harness::{ADMIN, Site};
+use crate::owners::{add_ann, remove_ann};
 
 on_both_databases!(
     nodes_are_grouped_by_their_difference_and_readers_see_only_theirs,
@@ -17,6 +18,8 @@ on_both_databases!(
     noise_does_not_count_and_hides_no_real_change,
     a_sensitive_value_is_never_stored,
     a_sample_survives_a_restart_and_can_be_cancelled,
+    an_impact_ends_when_its_owner_is_removed,
+    an_impact_ends_when_a_restore_suspends_its_owner,
 );
 
 async fn add_nodes(site: &Site, names: &[&str]) {
@@ -187,4 +190,32 @@ async fn a_sample_survives_a_restart_and_can_be_cancelled(mut site: Site) {
     let id = start(&site, true).await;
     site.compiler.remove("branch");
     assert!(finish(&mut site, id).await.reason.unwrap().contains("r10k deploy environment branch"));
+}
+
+/// Starts an impact of five nodes as the admin `ann`, and lets it compile the first two.
+async fn start_as_ann(site: &mut Site) -> i64 {
+    let ann = add_ann(site).await;
+    add_nodes(site, &["a", "b", "c", "d", "e"]).await;
+    site.compiler.deploy("production", |_| json!([]));
+    site.compiler.deploy("branch", |_| json!([]));
+    let request = ImpactRequest { environment: "branch".into(), nodes: None, all: true };
+    let id = site.services.impacts.start_impact(&ann, request).await.unwrap().id;
+    site.run_task("compiles").await.unwrap();
+    id
+}
+
+async fn an_impact_ends_when_its_owner_is_removed(mut site: Site) {
+    let id = start_as_ann(&mut site).await;
+    remove_ann(&site, None).await.unwrap();
+    let impact = finish(&mut site, id).await;
+    assert_eq!((impact.state, impact.counts.done), (ImpactState::Cancelled, 2));
+    assert_eq!(impact.reason.unwrap(), "Cancelled, because ann no longer has the right to start it");
+}
+
+async fn an_impact_ends_when_a_restore_suspends_its_owner(mut site: Site) {
+    let id = start_as_ann(&mut site).await;
+    site.services.backups.hold_after_restore(ADMIN, "backup", site.store.clock().now()).await.unwrap();
+    site.restart().await;
+    let impact = finish(&mut site, id).await;
+    assert_eq!((impact.state, impact.counts.done), (ImpactState::Cancelled, 2));
 }

@@ -10,6 +10,8 @@ use thenward_model::access::account::{ApiTokenRequest, ApiTokenState};
 use thenward_model::access::ownership::{Effect, Handover, OwnedId, OwnedKind, Succession};
 use thenward_model::core::list::Paging;
 use thenward_model::core::rights::{Access, Permission, Rights};
+use thenward_model::executions::execution::Control;
+use thenward_model::executions::start::Start;
 use thenward_services::{Actor, Error, Precondition, Result, SaveOptions};
 
 use self::things::{ADDRESS, Things, token_request};
@@ -30,6 +32,8 @@ on_both_databases!(
     automatic_executions_do_not_outdate_the_list,
     triggers_that_were_handed_over_ignore_their_saver_s_new_limit,
     nobody_owns_their_own_invitation,
+    a_token_for_connecting_ends_with_its_admin,
+    taking_over_does_not_begin_a_missed_start,
 );
 
 async fn put_user(site: &Site, name: &str, access: Access) {
@@ -46,7 +50,7 @@ async fn put_service_account(site: &Site, name: &str, access: Access) {
 }
 
 /// Adds the admin `ann`, and another so that she can be removed.
-async fn add_ann(site: &Site) -> Actor {
+pub async fn add_ann(site: &Site) -> Actor {
     put_user(site, "ann", Access::Admin).await;
     put_user(site, "bob", Access::Admin).await;
     let ticket = site.services.sessions.ticket_of(ADMIN, "ann").await.unwrap();
@@ -63,7 +67,7 @@ async fn holder_of(site: &Site, secret: &str) -> Result<Actor> {
     site.services.sessions.actor_of_token(secret, ADDRESS).await
 }
 
-async fn remove_ann(site: &Site, hand_to: Option<&str>) -> Result<()> {
+pub async fn remove_ann(site: &Site, hand_to: Option<&str>) -> Result<()> {
     let succession = Succession { hand_to: hand_to.map(str::to_owned), owned: None };
     site.services.accounts.remove_user(ADMIN, "ann", &Precondition::None, &succession).await
 }
@@ -276,4 +280,29 @@ async fn nobody_owns_their_own_invitation(site: Site) {
     add_ann(&site).await;
     assert!(matches!(hand_one(&site, OwnedKind::Invitation, "bob", "bob").await, Err(Error::Conflict(_))));
     hand_one(&site, OwnedKind::Invitation, "bob", "ann").await.unwrap();
+}
+
+async fn a_token_for_connecting_ends_with_its_admin(site: Site) {
+    let ann = add_ann(&site).await;
+    let sources = &site.services.sources;
+    let token = sources.create_connection_token(&ann, "a chain").await.unwrap().token;
+    assert!(sources.check_connection_token(&token).await.is_ok());
+    put_user(&site, "ann", Access::Operator).await;
+    assert!(matches!(sources.check_connection_token(&token).await, Err(Error::Unauthenticated(_))));
+}
+
+async fn taking_over_does_not_begin_a_missed_start(mut site: Site) {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let ann = add_ann(&site).await;
+    site.add_nodes(&["web1"]).await;
+    let start = Start { at: Some(site.store.clock().now() + HOUR), ..Start::default() };
+    let (execution, _) = site.services.executions.start_execution(&ann, "converge", start, None).await.unwrap();
+    let id = execution.id;
+    remove_ann(&site, None).await.unwrap();
+    site.advance(3 * HOUR).await;
+
+    site.control(id, Control::Resume).await.unwrap();
+    assert!(site.busy_nodes().is_empty());
+    site.control(id, Control::Resume).await.unwrap();
+    assert_eq!(site.busy_nodes(), ["web1"]);
 }

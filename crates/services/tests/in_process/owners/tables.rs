@@ -9,12 +9,14 @@ use crate::harness::Site;
 
 /// What admins set for the whole fleet. It acts for the server, and stays when its author leaves.
 const CONFIGURATION: &str = "blackouts destinations host_keys images queries roles settings ssh_hosts traits views";
+/// What lasts only minutes, and checks its owner's rights as it goes. Nobody hands it over, so it has no `OwnedKind`.
+const SHORT_LIVED: [&str; 1] = ["impacts"];
 /// Parts of something that has an owner, which act only through it.
 const PARTS: &str = "causes deliveries execution_inputs group_samples health job_output jobs machines sessions steps
     triggers turns workflow_versions";
 /// Records of the fleet and of the past, which cannot act.
 const RECORDS: &str = "audit catalog_block_uses catalog_blocks catalogs certificates code_arrivals code_nodes
-    collection_terms collections current_catalogs events fact_changes impact_groups impact_nodes impacts node_facts
+    collection_terms collections current_catalogs events fact_changes impact_groups impact_nodes node_facts
     catalog_inputs node_packages node_updates nodes notices package_changes removed_users resource_events resource_lists
     run_counts run_details run_resources runs servers shared_details unconverted_catalogs unconverted_resources writer";
 
@@ -35,7 +37,7 @@ on_both_databases!(every_table_has_an_owner_or_is_declared_unable_to_act);
 
 async fn every_table_has_an_owner_or_is_declared_unable_to_act(site: Site) {
     let tables = site.store.read().tables().await.unwrap();
-    let owned: BTreeSet<_> = OwnedKind::VARIANTS.iter().copied().map(table_of).collect();
+    let owned: BTreeSet<_> = OwnedKind::VARIANTS.iter().copied().map(table_of).chain(SHORT_LIVED).collect();
     let unowned = [CONFIGURATION, PARTS, RECORDS].into_iter().flat_map(str::split_whitespace);
     let declared: BTreeSet<_> = unowned.chain(owned.iter().copied()).collect();
     let stored: BTreeSet<_> = tables.iter().map(|table| table.name.as_str()).collect();
