@@ -16,7 +16,7 @@ steps:
       - converge
   merge:
     after: [waves]
-    approval: Merge and deploy the branch. Once the change has reached the nodes’ own environment, they are unpinned.
+    approval: Merge and deploy the branch. Once the change has reached the nodes’ own environment, they are unpinned. If you refuse, the rollout fails, and by default the nodes are rolled back.
     or_merged: true
   unpin:
     after: [merge]
