@@ -31,11 +31,11 @@ on_both_databases!(
 );
 
 /// Makes an execution's copy of its workflow unreadable, in a way that [`repair`] can undo.
-async fn damage(site: &Site, id: ExecutionId) {
+pub async fn damage(site: &Site, id: ExecutionId) {
     site.sql(&format!("UPDATE executions SET definition = 'x' || definition WHERE id = {id}")).await;
 }
 
-async fn repair(site: &Site, id: ExecutionId) {
+pub async fn repair(site: &Site, id: ExecutionId) {
     site.sql(&format!("UPDATE executions SET definition = substr(definition, 2) WHERE id = {id}")).await;
 }
 

@@ -11,6 +11,7 @@ use crate::harness::{ADMIN, Site};
 
 on_both_databases!(
     a_machine_that_has_just_recovered_is_not_destroyed,
+    a_machine_in_a_blackout_cannot_be_destroyed_by_hand,
     a_group_destroys_nothing_if_it_is_no_longer_too_large,
     a_group_does_not_destroy_a_machine_that_was_disabled_meanwhile,
     an_execution_of_unknown_origin_destroys_nothing,
@@ -60,6 +61,17 @@ async fn a_machine_that_has_just_recovered_is_not_destroyed(mut site: Site) {
 
     assert_eq!(site.provider.names(), [flaky.as_str()]);
     assert_eq!(site.state(id).await, ExecutionState::Succeeded);
+}
+
+async fn a_machine_in_a_blackout_cannot_be_destroyed_by_hand(mut site: Site) {
+    let names = provision_two(&mut site).await;
+    let frozen = &names[0];
+    crate::calendar::freeze(&mut site, frozen).await;
+    let refusal = site.services.machines.destroy_machine(ADMIN, frozen).await.unwrap_err().to_string();
+    assert!(refusal.starts_with(&format!("{frozen} is in the blackout “sale”")), "{refusal}");
+    site.services.machines.destroy_machine(ADMIN, &names[1]).await.unwrap();
+    site.advance(Duration::from_secs(5)).await;
+    assert_eq!(site.provider.names(), [frozen.as_str()]);
 }
 
 async fn a_group_destroys_nothing_if_it_is_no_longer_too_large(mut site: Site) {

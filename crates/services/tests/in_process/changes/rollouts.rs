@@ -9,6 +9,7 @@ use thenward_model::executions::protocol::JobEnding::{Failed, Succeeded};
 use thenward_model::executions::start::Start;
 
 use super::{classified, file, send_facts, send_report, set_roles};
+use crate::damage::{damage, repair};
 use crate::harness::{ADMIN, Site};
 
 on_both_databases!(
@@ -18,6 +19,7 @@ on_both_databases!(
     pins_that_outlive_their_execution_are_announced,
     a_restore_cancels_a_rollout_and_removes_its_pins,
     a_deleted_branch_ends_the_wait,
+    a_parked_rollout_does_not_take_a_deleted_branch_for_a_merge,
     equal_catalogs_are_no_proof_of_a_merge,
     a_later_step_takes_the_nodes_that_failed,
 );
@@ -184,6 +186,21 @@ async fn a_deleted_branch_ends_the_wait(mut site: Site) {
         finish_all(&mut site).await;
         assert_eq!((site.state(id).await, environments(&site).await), (expected, ["production"; 3].join(" ")));
     }
+}
+
+async fn a_parked_rollout_does_not_take_a_deleted_branch_for_a_merge(mut site: Site) {
+    prepare(&mut site).await;
+    let id = roll_out(&mut site, json!({ "batch": "3", "soak": "0" })).await;
+    finish_all(&mut site).await;
+    check_for_merge(&mut site).await;
+    damage(&site, id).await;
+    site.compiler.remove("branch");
+    check_for_merge(&mut site).await;
+
+    repair(&site, id).await;
+    site.control(id, Control::Resume).await.unwrap();
+    check_for_merge(&mut site).await;
+    assert_eq!(site.execution(id).await.steps[1].state, StepState::Failed);
 }
 
 async fn equal_catalogs_are_no_proof_of_a_merge(mut site: Site) {
