@@ -9,6 +9,7 @@ use crate::ca::certificate::Certificate;
 use crate::ca::expiry::Expiry;
 use crate::core::event::Event;
 use crate::core::list::List;
+use crate::executions::blackout::NamedBlackout;
 use crate::executions::execution::Execution;
 use crate::fleet::node::NodeState;
 use crate::fleet::run::RunState;
@@ -33,6 +34,8 @@ pub struct Overview {
     pub conflicts: List<String>,
     /// The pins of executions that have ended.
     pub left_pins: Vec<crate::changes::environment::Pins>,
+    /// The blackouts that are active now.
+    pub blackouts: Vec<NamedBlackout>,
     /// The runs of the last day, with all roles in one lane.
     pub runs: Timeline,
     /// The certificate requests that are waiting for a decision.

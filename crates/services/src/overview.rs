@@ -81,6 +81,7 @@ impl Dashboard {
             executions,
             runs,
             events,
+            blackouts: Vec::new(),
             requests: List::default(),
             expiries: List::default(),
             suggestions: Vec::new(),
@@ -123,6 +124,9 @@ impl Dashboard {
         let requested = CertificateFilter::in_state(CertificateState::Requested);
         overview.requests = db.certificates(&requested, (None, MAX_ITEMS)).await?;
         overview.expiries = first_items(self.expiries.alarms().await?, MAX_ITEMS);
+
+        overview.blackouts = db.blackouts().await?;
+        overview.blackouts.retain(|named| named.blackout.is_active(self.core.now()));
 
         overview.suggestions = self.triggers.left_behind(actor).await?;
 

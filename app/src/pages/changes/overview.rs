@@ -6,6 +6,7 @@ use strum::VariantArray;
 use thenward_model::ca::certificate::Certificate;
 use thenward_model::ca::expiry::Expiry;
 use thenward_model::core::event::Event;
+use thenward_model::executions::blackout::NamedBlackout;
 use thenward_model::fleet::node::NodeState;
 use thenward_model::fleet::subscription::Subscriber;
 use thenward_model::fleet::timeline::Timeline;
@@ -17,6 +18,7 @@ use crate::pages::code::left_pins_warning;
 use crate::pages::prelude::*;
 use crate::pages::{automation, certificates, executions, machines};
 
+const BLACKOUTS_SHOWN: usize = 3;
 const ROLES_SHOWN: usize = 30;
 const ALWAYS_SHOWN: [NodeState; 4] = [NodeState::Failed, NodeState::Silent, NodeState::Changed, NodeState::Unchanged];
 
@@ -25,6 +27,7 @@ pub async fn page(visit: &Visit) -> Result<Page> {
     let all_executions = html! { a href="/executions" { "All executions" } };
     let content = html! {
         (warnings(&overview))
+        @if !overview.blackouts.is_empty() { (active_blackouts(visit, &overview.blackouts)) }
         @for pins in &overview.left_pins { (left_pins_warning(visit, pins)) }
         @if overview.nodes == 0 {
             (first_steps(visit, &overview))
@@ -75,6 +78,23 @@ fn warnings(overview: &Overview) -> Markup {
             }))
         }
     }
+}
+
+fn active_blackouts(visit: &Visit, blackouts: &[NamedBlackout]) -> Markup {
+    let others = blackouts.len().saturating_sub(BLACKOUTS_SHOWN);
+    warning(html! {
+        @for NamedBlackout { name, blackout } in blackouts.iter().take(BLACKOUTS_SHOWN) {
+            "The blackout “" (name) "” is active on "
+            @match &blackout.nodes {
+                Some(selector) => a href=(nodes_path(selector)) title=(selector) { "its nodes" },
+                None => "all nodes",
+            }
+            @if let Some(end) = blackout.end_after(visit.now) { ", until " (visit.day_and_minute(end)) }
+            ". "
+        }
+        @if others > 0 { "Others that are active: " (others) ". " }
+        a href="/calendar" { "Calendar" }
+    })
 }
 
 fn tiles(overview: &Overview) -> Markup {

@@ -56,6 +56,7 @@ async fn a_blackout_holds_back_changes_to_its_nodes_until_it_ends(mut site: Site
     let preview = site.services.previews.preview(ADMIN, "w", &Start::default()).await.unwrap();
     let blackout = "the blackout “sale” (Sale), until 2030-01-07 02:00 UTC";
     assert_eq!(preview.warnings, [format!("1 node would wait for {blackout}: db1.")]);
+    assert_eq!(site.services.overview.overview(ADMIN).await.unwrap().blackouts[0].name, "sale");
 
     let removal = site.services.departures.decommission_node(ADMIN, "db1", None, &Precondition::None).await;
     assert!(removal.unwrap_err().to_string().starts_with(&format!("db1 is in {blackout}")));
@@ -74,6 +75,7 @@ async fn a_blackout_holds_back_changes_to_its_nodes_until_it_ends(mut site: Site
     site.advance(Duration::from_secs(1)).await;
     site.finish("db1", Succeeded).await;
     assert_eq!(site.state(id).await, ExecutionState::Succeeded);
+    assert_eq!(site.services.overview.overview(ADMIN).await.unwrap().blackouts, []);
 }
 
 async fn a_blackout_holds_back_a_trigger_and_a_node_that_waited_for_a_slot(mut site: Site) {
