@@ -62,6 +62,10 @@ pub fn program_for(path: &Path, head: &[u8]) -> Result<Program, String> {
     if words.is_empty() {
         words.push(interpreter_by_extension(path)?);
     }
+    if words[0].ends_with(".exe") {
+        let name = path.file_name().unwrap_or_default().display();
+        return Err(format!("{name} is for {}, which only Windows nodes run", words[0]));
+    }
     let mut arguments: Vec<OsString> = words.iter().map(Into::into).collect();
     if let Some((_, substitute)) = SUBSTITUTES.iter().find(|(named, _)| *named == words[0]) {
         arguments.splice(..1, ["sh", "-c", RUN_EITHER, "sh", words[0], substitute].map(Into::into));
@@ -99,6 +103,10 @@ mod tests {
         assert_eq!(
             program_for(Path::new("a.txt"), b"hello").err().unwrap(),
             "a.txt has no #! line to say what runs it"
+        );
+        assert_eq!(
+            program_for(Path::new("a.ps1"), b"#!powershell.exe\n").err().unwrap(),
+            "a.ps1 is for powershell.exe, which only Windows nodes run"
         );
     }
 }
