@@ -195,7 +195,11 @@ async fn a_parked_rollout_does_not_take_a_deleted_branch_for_a_merge(mut site: S
     check_for_merge(&mut site).await;
     damage(&site, id).await;
     site.compiler.remove("branch");
+    // The check that finds the damage is undone, and the next one parks the execution.
+    site.advance(MINUTE).await;
+    site.run_task("compiles").await.unwrap_err();
     check_for_merge(&mut site).await;
+    assert_eq!(site.services.executions.parked(ADMIN).await.unwrap(), [id]);
 
     repair(&site, id).await;
     site.control(id, Control::Resume).await.unwrap();
