@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow, ensure};
 use openidconnect::core::{CoreErrorResponseType, CoreGenderClaim, CoreTokenResponse};
 use openidconnect::{
     AuthorizationCode, Nonce, OAuth2TokenResponse, PkceCodeVerifier, RefreshToken, RequestTokenError,
-    SubjectIdentifier, TokenResponse, UserInfoClaims,
+    StandardErrorResponse, SubjectIdentifier, TokenResponse, UserInfoClaims,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,6 +22,8 @@ struct OtherClaims {
 
 impl openidconnect::AdditionalClaims for OtherClaims {}
 
+type TokenError = RequestTokenError<std::io::Error, StandardErrorResponse<CoreErrorResponseType>>;
+
 impl Provider {
     /// Exchanges the provider's code for the user's name and rights.
     pub async fn redeem(&self, code: String, attempt: &Attempt) -> anyhow::Result<ExternalIdentity> {
@@ -29,7 +31,7 @@ impl Provider {
         let http = |request| send(self.http.clone(), request);
         let exchange = client.exchange_code(AuthorizationCode::new(code))?;
         let verifier = PkceCodeVerifier::new(attempt.verifier.clone());
-        let tokens = exchange.set_pkce_verifier(verifier).request_async(&http).await?;
+        let tokens = exchange.set_pkce_verifier(verifier).request_async(&http).await.map_err(explain_refusal)?;
         let id_token = tokens.id_token().context("The provider sent no ID token")?;
         let subject = id_token.claims(&client.id_token_verifier(), &attempt.nonce)?.subject().clone();
 
@@ -62,7 +64,7 @@ impl Provider {
             {
                 return Ok(Standing::SignedOut);
             }
-            other => other?,
+            other => other.map_err(explain_refusal)?,
         };
         if let Some(new_token) = tokens.refresh_token() {
             refresh_token.clone_from(new_token.secret());
@@ -116,6 +118,17 @@ impl OidcProvider for Provider {
     }
 }
 
+/// Names the settings to check, if the provider has refused Thenward itself.
+fn explain_refusal(error: TokenError) -> anyhow::Error {
+    use CoreErrorResponseType::{InvalidClient, UnauthorizedClient};
+    match error {
+        RequestTokenError::ServerResponse(answer) if matches!(answer.error(), InvalidClient | UnauthorizedClient) => {
+            anyhow!("It refused the client ({answer}). Check “client_id” and “client_secret” under [oidc]")
+        }
+        other => anyhow::Error::new(other).context("It gave no tokens"),
+    }
+}
+
 /// A nonce ties an ID token to a browser, and no browser takes part in a refresh.
 fn accept_any_nonce(_: Option<&Nonce>) -> Result<(), String> {
     Ok(())
@@ -124,6 +137,18 @@ fn accept_any_nonce(_: Option<&Nonce>) -> Result<(), String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refusal_of_the_client_names_its_settings() {
+        for (code, names_settings) in
+            [("invalid_client", true), ("unauthorized_client", true), ("invalid_scope", false)]
+        {
+            let answer = serde_json::from_value(serde_json::json!({ "error": code })).unwrap();
+            let text = describe_failure(&explain_refusal(RequestTokenError::ServerResponse(answer)));
+            assert!(text.contains(code), "{text}");
+            assert_eq!(text.contains("client_secret"), names_settings, "{text}");
+        }
+    }
 
     #[test]
     fn a_time_or_a_boolean_that_is_given_as_text_does_not_stop_a_sign_in() {
