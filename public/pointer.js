@@ -14,6 +14,8 @@ let pointer;
 
 /** @returns {void} */
 export function startPointerGuard() {
+  // The stylesheet suspends every control until this attribute is set.
+  document.documentElement.toggleAttribute("data-pointer-guard", true);
   for (const type of /** @type {const} */ (["pointermove", "pointerdown"])) {
     document.addEventListener(type, ({ clientX, clientY }) => (pointer = { x: clientX, y: clientY, at: Date.now() }));
   }

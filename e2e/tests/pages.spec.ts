@@ -313,6 +313,20 @@ test("a lost connection is shown", async ({ page, site }) => {
   await expect(page.getByRole("alert")).toContainText("connection to the server is lost");
 });
 
+test("a page that is still waiting for its script takes no click at first", async ({ page, site }) => {
+  const chromium = await page.context().newCDPSession(page);
+  await chromium.send("Animation.enable");
+  // The first second of the page lasts until the rate is set again.
+  await chromium.send("Animation.setPlaybackRate", { playbackRate: 0 });
+  await page.route("**/start.js", (route) => route.abort());
+  await page.goto(`${site.url}/roles/front?new=1`);
+  const preview = page.getByRole("button", { name: "Preview" });
+  await expect(preview).toHaveCSS("pointer-events", "none");
+
+  await chromium.send("Animation.setPlaybackRate", { playbackRate: 1 });
+  await expect(preview).toHaveCSS("pointer-events", "auto");
+});
+
 test.describe("with no script", () => {
   test.use({ javaScriptEnabled: false });
 
