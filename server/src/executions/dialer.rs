@@ -49,6 +49,8 @@ impl SshDialer {
 #[async_trait::async_trait]
 impl HostKeys for SshDialer {
     async fn pin(&self, address: &Address, fingerprint: &str) -> anyhow::Result<String> {
-        Ok(self.hosts.pin_host_key(address, fingerprint).await?)
+        // A caller can dial many hosts from one task, and the task that holds the writer lock may not read the pool.
+        let (hosts, address, fingerprint) = (self.hosts.clone(), address.clone(), fingerprint.to_owned());
+        Ok(tokio::spawn(async move { hosts.pin_host_key(&address, &fingerprint).await }).await??)
     }
 }
