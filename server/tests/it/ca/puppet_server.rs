@@ -99,6 +99,8 @@ async fn it_is_the_ca_of_a_puppet_server_whose_own_is_off() {
         site.read("lab/nodes/web2/ssl/certs/web2.pem"),
         site.anonymous().page("/puppet-ca/v1/certificate/web2").await
     );
+    assert!(!site.path("lab/nodes/web2/root/index.html").exists(), "renewing ran Puppet");
+    run("converge", "web2").await;
     assert_eq!(site.read("lab/nodes/web2/root/index.html"), "web2 in production\n");
 
     press(&site, "revoke-certificate", &[("name", "web1")]).await;
