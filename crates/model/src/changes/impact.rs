@@ -26,7 +26,7 @@ pub struct ImpactRequest {
 
 /// What compiling another environment would change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = CodeImpact))]
 pub struct Impact {
     pub id: i64,
     pub environment: String,
@@ -79,7 +79,7 @@ pub struct ImpactGroup {
 
 /// The difference that an environment makes to one node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = NodeEffect))]
 pub struct Effect {
     /// Why the node does not compile in the environment.
     pub error: Option<String>,

@@ -89,6 +89,7 @@ words! {
 
 words! {
     /// The outcome that a person records for a job whose state is `unknown`.
+    #[cfg_attr(feature = "openapi", schema(as = JobVerdict))]
     pub enum Verdict { Succeeded, Failed }
 }
 

@@ -62,8 +62,9 @@ pub fn router() -> Router<Arc<Site>> {
         })
 }
 
-fn routes() -> Routes {
-    let subjects = [
+/// The routes of each module, under the tag that the document gives them.
+fn subjects() -> Vec<(&'static str, Vec<Routes>)> {
+    vec![
         (
             "Nodes",
             vec![fleet::nodes::routes(), fleet::facts::routes(), fleet::departures::routes(), fleet::sources::routes()],
@@ -95,7 +96,11 @@ fn routes() -> Routes {
         ("Servers", vec![system::servers::routes()]),
         ("After a restore", vec![system::restore::routes()]),
         ("Access", vec![access::accounts::routes(), access::owners::routes(), access::audit::routes()]),
-    ];
+    ]
+}
+
+fn routes() -> Routes {
+    let subjects = subjects();
     let mut all = Routes::with_openapi(<Description as utoipa::OpenApi>::openapi());
     all.get_openapi_mut().tags = Some(subjects.iter().map(|(tag, _)| Tag::new(tag)).collect());
     for (tag, parts) in subjects {
@@ -155,4 +160,24 @@ fn allow_extra_fields_in_parts(value: &mut Value, schemas: &Value) {
 
 fn created_if(is_new: bool) -> StatusCode {
     if is_new { StatusCode::CREATED } else { StatusCode::OK }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeMap, BTreeSet};
+
+    /// The document keeps one schema for each name, so the routes of the other type would be described wrongly.
+    #[test]
+    fn no_two_types_share_a_name_in_the_document() {
+        let mut first_of_name = BTreeMap::new();
+        let mut shared_names = BTreeSet::new();
+        for routes in super::subjects().into_iter().flat_map(|(_, parts)| parts) {
+            for (name, schema) in routes.into_openapi().components.unwrap_or_default().schemas {
+                if *first_of_name.entry(name.clone()).or_insert_with(|| schema.clone()) != schema {
+                    shared_names.insert(name);
+                }
+            }
+        }
+        assert!(shared_names.is_empty(), "give one type of each of {shared_names:?} another name, with `schema(as)`");
+    }
 }
