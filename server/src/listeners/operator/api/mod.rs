@@ -180,4 +180,13 @@ mod tests {
         }
         assert!(shared_names.is_empty(), "give one type of each of {shared_names:?} another name, with `schema(as)`");
     }
+
+    #[test]
+    fn no_two_operations_share_an_id() {
+        let mut document = super::routes().into_openapi();
+        let mut ids = BTreeSet::new();
+        for operation in super::operations(&mut document) {
+            assert!(ids.insert(&operation.operation_id), "two routes are named {:?}", operation.operation_id);
+        }
+    }
 }

@@ -16,7 +16,7 @@ use crate::listeners::operator::auth::Auth;
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_impacts, start_impact))
-        .routes(routes!(find_impact))
+        .routes(routes!(find_code_impact))
         .routes(routes!(cancel_impact))
 }
 
@@ -39,7 +39,7 @@ async fn start_impact(State(site): SiteState, Auth(actor): Auth, body: Body) -> 
 
 /// One impact, with the groups that it has found so far.
 #[utoipa::path(get, path = "/impacts/{id}", params(("id" = i64, Path)), responses((status = OK, body = Impact)))]
-async fn find_impact(State(site): SiteState, Auth(actor): Auth, Path(id): Path<i64>) -> Result<Json<Impact>> {
+async fn find_code_impact(State(site): SiteState, Auth(actor): Auth, Path(id): Path<i64>) -> Result<Json<Impact>> {
     Ok(Json(site.services.impacts.impact(&actor, id).await?))
 }
 
