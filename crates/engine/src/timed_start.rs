@@ -30,7 +30,7 @@ impl Engine {
 
     /// Whether the execution may begin now, provided that no other one of its workflow is in the way.
     pub(crate) fn is_start_due(&self) -> bool {
-        let is_settled = |state| matches!(state, StepState::Waiting | StepState::Succeeded);
+        let is_settled = |state| matches!(state, StepState::Waiting | StepState::Succeeded | StepState::Skipped);
         self.scheduled_time().is_some_and(|at| at <= self.now)
             && self.steps.iter().all(|row| is_settled(row.state))
             && self.overlapping.is_none()

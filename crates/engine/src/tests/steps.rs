@@ -28,6 +28,21 @@ fn an_approval_can_need_a_second_person_and_can_expire() {
 }
 
 #[test]
+fn a_scheduled_execution_begins_although_its_approval_made_a_step_needless() {
+    let mut world = World::default();
+    let source = "
+        steps:
+          ask: { approval: Go? }
+          refused: { after: ask, when: failure, wait: 1m }
+          rest: { after: ask, wait: 2m }";
+    let id = world.start_at(source, world.now + MINUTE);
+    world.input(id, |engine| engine.handle_approval(0, true, "other", None)).unwrap();
+    assert_eq!(world.step(id, 1).0, StepState::Skipped);
+    world.advance_time(MINUTE);
+    assert_eq!(world.step(id, 2), (StepState::Running, "Waits 2m"));
+}
+
+#[test]
 fn a_child_follows_its_parent_through_failure_resume_pause_and_cancel() {
     let mut world = World::with_roles(&["db", "app"]);
     world.library.0.insert("stack".into(), (1, STACK.into()));
